@@ -1,10 +1,12 @@
 import json
 import re
 import subprocess
+import time
 from datetime import UTC, datetime
 
 import jsonschema
 import pandas as pd
+import pyarrow as pa
 import pytest
 from ocsf_json_schema import OcsfJsonSchemaEmbedded, get_ocsf_schema
 
@@ -118,13 +120,33 @@ def test_a_live_streams_first_alert_does_not_wait_for_its_window(flow_run):
     ],
 )
 def test_spellings_of_one_time(text):
-    assert Clock(None, pytest.fail).read([text]) == [pd.Timestamp("2026-03-20 14:00Z").timestamp()]
+    (clock := Clock()).learn(pa.array([text]))
+    assert not clock.doubts(text)
+    assert clock.read([text]) == [pd.Timestamp("2026-03-20 14:00Z").timestamp()]
 
 
-def test_an_ambiguous_date_is_not_guessed_silently():
-    warnings = []
-    Clock(None, warnings.append).read(["03/04/2026 10:00"])
-    assert "--dates" in warnings[0]
+def test_an_ambiguous_date_is_not_guessed(alerts):
+    frame = floods(8)
+    frame["Timestamp"] = frame["Timestamp"].str.replace("20/03", "04/03")
+    began = time.time()
+    first, second = map(json.loads, alerts(frame, "ocsf"))
+    assert (first["count"], second["count"]) == (6, 2) and first["time"] / 1000 >= began - 1
+    assert first["unmapped"]["record"]["time"] == "04/03/2026 12:00:00 AM"
+    told = json.loads(alerts(frame, "ocsf", "--dates", "month-first")[0])
+    assert told["time"] / 1000 == START + 14 * 86400
+    # A row that raises no alert can tell, too.
+    quiet = flows(1, labels=("Benign",))
+    shown = map(json.loads, alerts(pd.concat([frame, quiet]), "ocsf"))
+    assert min(alert["time"] for alert in shown) / 1000 == START - 16 * 86400
+
+
+def test_alerts_a_day_are_not_set_from_ambiguous_dates(tmp_path, gridids, refused, flow_run):
+    dates = ["01/03/2026 00:00", "05/03/2026 00:00"] * 200
+    flows(400, labels=("Benign",)).assign(Timestamp=dates).to_csv(tmp_path / "good.csv")
+    command = ["calibrate", flow_run / "run/model.gridids", tmp_path / "good.csv"]
+    command += ["--alerts-per-day", 2, "--out", tmp_path / "model"]
+    assert "--dates" in refused(*command)
+    assert "rate of 0.02," in gridids(*command, "--dates", "day-first").out  # 8 in 400 rows
 
 
 def test_a_spreadsheet_sees_text():

@@ -4,8 +4,10 @@ import json
 import sys
 from pathlib import Path
 
-from gridids_flwr.cli.arguments import Commands, Options, between, command, say
+from gridids_flwr.cli.arguments import Commands, Options, Parser, between, command, say
 from gridids_flwr.errors import InputError, printable
+
+_DAY_FIRST = {"day-first": True, "month-first": False}
 
 
 def add_commands(commands: Commands) -> None:
@@ -25,9 +27,7 @@ def add_commands(commands: Commands) -> None:
         default=60,
         help="Seconds in which repeats from a source fold (60); 0 for none",
     )
-    parser.add_argument(
-        "--dates", choices=("day-first", "month-first"), help="For dates such as 03/04/2026"
-    )
+    _add_dates(parser)
 
     parser = command(commands, "calibrate", calibrate)
     parser.add_argument("model", type=Path)
@@ -36,11 +36,16 @@ def add_commands(commands: Commands) -> None:
     target = parser.add_mutually_exclusive_group()
     target.add_argument("--false-alarm-rate", type=between(0, 1))
     target.add_argument("--alerts-per-day", type=between(0, 1e9))
+    _add_dates(parser)
 
     parser = command(commands, "evaluate", evaluate)
     parser.add_argument("model", type=Path)
     parser.add_argument("file", type=Path, help="A labelled file, or a folder of them")
     parser.add_argument("--json", action="store_true")
+
+
+def _add_dates(parser: Parser) -> None:
+    parser.add_argument("--dates", choices=_DAY_FIRST, help="For dates such as 03/04/2026")
 
 
 def detect(options: Options) -> None:
@@ -55,7 +60,7 @@ def detect(options: Options) -> None:
     detector = Detector.load(options.model, false_alarm_rate=options.false_alarm_rate)
     if detector.model.manifest.synthetic:
         say("this model was trained on synthetic data")
-    day_first = options.dates and options.dates == "day-first"
+    day_first = _DAY_FIRST.get(options.dates)
     output = stream.Output(
         format=options.format, window=options.window, day_first=day_first, write=write, warn=say
     )
@@ -81,6 +86,7 @@ def calibrate(options: Options) -> None:
         options.file,
         rate=options.false_alarm_rate,
         per_day=options.alerts_per_day,
+        day_first=_DAY_FIRST.get(options.dates),
         warn=say,
     )
     model.save(options.out)

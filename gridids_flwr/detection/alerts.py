@@ -1,8 +1,9 @@
 """From verdicts to alerts: each with its row's own context, and repeats folded into a count."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import msgspec
@@ -13,7 +14,7 @@ from gridids_flwr.arrays import Array
 from gridids_flwr.data import cells, names
 from gridids_flwr.detection.detector import Detector, Verdicts
 from gridids_flwr.detection.explain import Explainer
-from gridids_flwr.detection.times import Clock
+from gridids_flwr.detection.times import IN_DOUBT, Clock
 
 MAX_OPEN = 10_000
 MAX_TEXT = 200
@@ -51,8 +52,11 @@ class _Window:
 class Folder:
     """Repeats of one class from one source, within `window` seconds, become one alert."""
 
-    def __init__(self, detector: Detector, clock: Clock, window: float) -> None:
+    def __init__(
+        self, detector: Detector, clock: Clock, window: float, warn: Callable[[str], None]
+    ) -> None:
         self._explainer, self._clock, self._window = Explainer(detector), clock, window
+        self._warn_once = cache(warn)
         normal = detector.encoder.normal or ("normal",)
         self._kinds = np.array(["anomaly" if c in normal else c for c in detector.classes], object)
         self._open: dict[tuple[str, str], _Window] = {}
@@ -62,18 +66,19 @@ class Folder:
         """The alerts that are complete after these rows."""
         positions, now = np.flatnonzero(verdicts.alerts), time.time()
         context = _context(table, positions)
-        times = self._clock.read(context["time"]) if "time" in context else []
-        moments = [now if own is None else own for own in times] or [now] * len(positions)
+        times, stamps = self._times(table, context.get("time", []), now)
+        stamps = stamps or [now] * len(positions)
         kinds = self._kinds[verdicts.classes[positions]].tolist()
         confidence = verdicts.confidence[positions].tolist()
         novelty = verdicts.novelty[positions].astype(float).round(3).tolist()
         rows = (self._rows + positions + 1).tolist()
-        alerts = list(map(Alert, rows, kinds, confidence, novelty, moments, moments))
+        alerts = list(map(Alert, rows, kinds, confidence, novelty, stamps, stamps))
         self._rows += len(table)
 
         ready, kept = alerts, np.arange(len(alerts))
         if alerts and self._window and "source address" in context:
-            ready, kept = self._fold(alerts, context["source address"], now)
+            moments = [now if own is None else own for own in times] or stamps
+            ready, kept = self._fold(alerts, context["source address"], moments, now)
             latest = next((own for own in reversed(times) if own is not None), now)
             ready += self._close_old(now, latest) + self._close(list(self._open)[:-MAX_OPEN])
         for role, texts in context.items():
@@ -86,20 +91,36 @@ class Folder:
             alerts[index].columns = columns
         return ready
 
+    def _times(
+        self, table: pa.Table, texts: list[str], now: float
+    ) -> tuple[list[float | None], list[float]]:
+        """The times by which rows fold, and those that their alerts state. A date that could be
+        read two ways will do for the first, and not for the second."""
+        if (column := column_with_role(table, "time")) is not None:
+            self._clock.learn(column)
+        times, doubted = self._clock.read(texts), set(filter(self._clock.doubts, texts))
+        if doubted:
+            self._warn_once(f"{IN_DOUBT}. Until one tells, alerts carry the time of reading")
+        return times, [
+            now if own is None or text in doubted else own
+            for own, text in zip(times, texts, strict=True)
+        ]
+
     def _fold(
-        self, alerts: list[Alert], sources: list[str], now: float
+        self, alerts: list[Alert], sources: list[str], moments: list[float], now: float
     ) -> tuple[list[Alert], Array]:
         """The alerts that this completes, and the positions of those that are no repeat."""
         ready, kept = [], []
         for index, (alert, source) in enumerate(zip(alerts, sources, strict=True)):
-            key, moment = (source, alert.kind), alert.first
+            key, moment = (source, alert.kind), moments[index]
             window = self._open.get(key)
             if window and abs(moment - window.start) >= self._window:
                 ready += self._close([key])
                 window = None
             if window and (earlier := window.alert):
                 earlier.count += 1
-                earlier.first, earlier.last = min(earlier.first, moment), max(earlier.last, moment)
+                earlier.first = min(earlier.first, alert.first)
+                earlier.last = max(earlier.last, alert.last)
                 continue
             kept.append(index)
             if window:

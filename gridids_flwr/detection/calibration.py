@@ -1,6 +1,6 @@
 """Fitting a model's thresholds to one site's known-good period."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,11 +15,12 @@ from gridids_flwr.detection import profile
 from gridids_flwr.detection.alerts import column_with_role
 from gridids_flwr.detection.detector import Detector
 from gridids_flwr.detection.model_file import ModelFile
-from gridids_flwr.detection.times import Clock
+from gridids_flwr.detection.times import IN_DOUBT, Clock
 from gridids_flwr.errors import InputError
 
 DEFAULT_RATE = 0.01
 FEWEST_ROWS = 20
+DAY = 86400
 
 
 def calibrate(
@@ -28,11 +29,12 @@ def calibrate(
     *,
     rate: float | None,
     per_day: float | None,
+    day_first: bool | None,
     warn: Callable[[str], None],
 ) -> ModelFile:
-    encoder, clock = detector.encoder, Clock(None, warn)
+    encoder = detector.encoder
+    days = _days_spanned(path, encoder.positional, Clock(day_first)) if per_day else 0
     counts, skipped = np.zeros((), np.int64), 0
-    earliest, latest = np.inf, -np.inf
     for block in read_blocks(path, encoder.positional):
         with naming(path):
             verdicts = detector.judge(block.table, block.broken)
@@ -40,24 +42,13 @@ def calibrate(
         skipped += int((~good).sum())
         outputs = {name: values[good] for name, values in verdicts.outputs.items()}
         counts = counts + profile.count(encoder, verdicts.rows.take(good), outputs, None)
-        if per_day and (times := column_with_role(block.table, "time")) is not None:
-            moments = [
-                m
-                for m in clock.read(cells.as_text(times.filter(good)).to_pylist())
-                if m is not None
-            ]
-            earliest, latest = min([earliest, *moments]), max([latest, *moments])
     normal = profile.profile_of(counts, encoder) if counts.shape else None
     if normal is None or normal.held_out_rows < FEWEST_ROWS:
         raise InputError(f"{path}: holds fewer than {FEWEST_ROWS} readable normal rows")
     if skipped:
         warn(f"left out {skipped:,} rows that are unreadable or labelled as attacks")
     if per_day:
-        if not latest > earliest:
-            raise InputError(
-                f"{path}: --alerts-per-day needs a column of times; use --false-alarm-rate"
-            )
-        rate = min(per_day * (latest - earliest) / 86400 / normal.held_out_rows, 0.5)
+        rate = min(per_day * days / normal.held_out_rows, 0.5)
     rate = rate or detector.model.manifest.false_alarm_rate or DEFAULT_RATE
     if rate * (normal.held_out_rows + 1) < 1:
         warn(
@@ -71,6 +62,32 @@ def calibrate(
         thresholds=profile.for_false_alarm_rate(normal, rate),
     )
     return replace(detector.model, manifest=manifest)
+
+
+def _days_spanned(path: Path, positional: Sequence[str], clock: Clock) -> float:
+    def columns() -> Iterator[cells.Column]:
+        for block in read_blocks(path, positional):
+            if (column := column_with_role(block.table, "time")) is not None:
+                yield column
+
+    for column in columns():  # the date that tells day from month may come late
+        clock.learn(column)
+        if clock.day_first is not None:
+            break
+    ends: list[float] = []
+    doubted = False
+    for column in columns():
+        texts = cells.as_words(column)[0].to_pylist()
+        doubted = doubted or any(map(clock.doubts, texts))
+        moments = ends + [moment for moment in clock.read(texts) if moment is not None]
+        ends = [min(moments), max(moments)] if moments else []
+    if not ends or ends[0] == ends[1]:
+        raise InputError(
+            f"{path}: --alerts-per-day needs a column of times; use --false-alarm-rate"
+        )
+    if doubted and ends[0] // DAY != ends[1] // DAY:
+        raise InputError(f"{path}: {IN_DOUBT}")
+    return (ends[1] - ends[0]) / DAY
 
 
 def _labelled_as_attacks(table: pa.Table, detector: Detector) -> Array:

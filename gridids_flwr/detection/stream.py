@@ -34,7 +34,7 @@ def detect(detector: Detector, blocks: Iterable[Block | None], source: str, outp
             output.write(header + formats.score_lines(verdicts, detector.classes, row))
             header, row = b"", row + len(verdicts.alerts)
         return
-    folder = Folder(detector, Clock(output.day_first, output.warn), output.window)
+    folder = Folder(detector, Clock(output.day_first), output.window, output.warn)
     encode = formats.ALERT_FORMATS[output.format]
     try:
         for item in judged:

@@ -1,41 +1,47 @@
 """A row's own time, as seconds since 1970. A time without a zone is taken as UTC."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import lru_cache
 
+import pyarrow.compute as pc
 from dateutil import parser
+
+from gridids_flwr.data import cells
 
 _NUMERIC_DATE = re.compile(
     r"\s*(\d\d?)[-/.](\d\d?)[-/.](\d{4})[ T]+(\d\d?):(\d\d)(?::(\d\d(?:\.\d+)?))?\s*([AP]M)?\s*",
     re.IGNORECASE,
 )
 _DAY_AND_MONTH = re.compile(r"\s*(\d\d?)[-/.](\d\d?)[-/.]\d\d")
+_NO_MONTH = r"(1[3-9]|2\d|3[01])"
+_DAY_FIRST, _MONTH_FIRST = rf"^\s*{_NO_MONTH}[-/.]\d\d?[-/.]", rf"^\s*\d\d?[-/.]{_NO_MONTH}[-/.]"
 _LATEST = 4e9
+IN_DOUBT = "the dates could be day first or month first; say which with --dates"
 
 
+@dataclass
 class Clock:
-    def __init__(self, day_first: bool | None, warn: Callable[[str], None]) -> None:
-        self._day_first, self._warn = day_first, warn
-        self._warned = False
+    day_first: bool | None = None
+
+    def learn(self, column: cells.Column) -> None:
+        """Settle the order of day and month, if some of these dates can be read only one way."""
+        if self.day_first is None:
+            texts = cells.as_text(column)
+            day, month = (
+                pc.sum(pc.match_substring_regex(texts, order), min_count=0).as_py()
+                for order in (_DAY_FIRST, _MONTH_FIRST)
+            )
+            self.day_first = day >= month if day or month else None
+
+    def doubts(self, text: str) -> bool:
+        match = _DAY_AND_MONTH.match(text) if self.day_first is None else None
+        return bool(match and int(match[1]) != int(match[2]))
 
     def read(self, texts: Sequence[str]) -> list[float | None]:
-        if self._day_first is None:
-            self._settle_order(texts)
-        return [_seconds(text[:64], self._day_first is not False) for text in texts]
-
-    def _settle_order(self, texts: Sequence[str]) -> None:
-        pairs = [(int(m[1]), int(m[2])) for text in set(texts) if (m := _DAY_AND_MONTH.match(text))]
-        telling = [first > 12 for first, second in pairs if max(first, second) > 12]
-        if telling:
-            self._day_first = 2 * sum(telling) >= len(telling)
-        elif any(first != second for first, second in pairs) and not self._warned:
-            self._warned = True
-            self._warn(
-                "the dates could be day first or month first; reading day first, "
-                "as CICFlowMeter writes them (see --dates)"
-            )
+        return [_seconds(text[:64], self.day_first is not False) for text in texts]
 
 
 @lru_cache(maxsize=4096)
