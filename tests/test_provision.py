@@ -26,6 +26,14 @@ def test_each_box_gets_its_own_secret_and_no_other(tmp_path):
         assert services[name]["read_only"] and not services[name]["user"].startswith("0:")
 
 
+def test_a_meters_roster_names_no_other_meter_and_serves_no_other_box(tmp_path):
+    folder = Fleet(tmp_path, example("hierarchy")).folder
+    assert [m.name for m in Box.open(folder / "meter-3").roster.active("meter")] == ["meter-3"]
+    (folder / "edge-south/fleet.json").write_bytes((folder / "meter-3/fleet.json").read_bytes())
+    with pytest.raises(InputError, match="is meter-3's"):
+        Box.open(folder / "edge-south")
+
+
 def test_adding_renewing_and_revoking_leave_the_others_alone(tmp_path, gridids):
     fleet = Fleet(tmp_path, example("hierarchy"))
     before, edge = keys(fleet), Box.open(fleet.folder / "edge-north")

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -52,6 +53,12 @@ class FleetFile:
     def named(self, *roles: str) -> list[str]:
         return [name for name, node in self.nodes.items() if node.role in roles]
 
+    @cached_property
+    def parents(self) -> dict[Role, list[str]]:
+        """The boxes that a box of each role may report to."""
+        clouds = self.named("cloud")
+        return {"meter": self.named("edge") or clouds, "edge": clouds, "cloud": [], "peer": []}
+
 
 def read(path: Path) -> FleetFile:
     written = convert(read_toml(path), _Written, path)
@@ -81,28 +88,26 @@ def _check(fleet: FleetFile) -> None:
         raise InputError(
             f"{key} has no meaning in a fleet, whose nodes say where its data and boxes are"
         )
-    peers, clouds, edges, meters = (
-        fleet.named(role) for role in ("peer", "cloud", "edge", "meter")
-    )
+    peers, clouds, meters = (fleet.named(role) for role in ("peer", "cloud", "meter"))
     if len(fleet.nodes) > MAX_BOXES:
         raise InputError(f"{len(fleet.nodes):,} nodes; the limit is {MAX_BOXES:,}")
     if not (len(peers) == len(fleet.nodes) > 1 or (not peers and len(clouds) == 1 and meters)):
         raise InputError(
             "a fleet is either two or more peers, or one cloud with meters and perhaps edges"
         )
-    addresses = [node.address for node in fleet.nodes.values() if node.address]
+    addresses = Counter(node.address for node in fleet.nodes.values())
     for name, node in fleet.nodes.items():
         if node.role == "meter" and node.address is not None:
             raise InputError(f"node {name}: a meter only dials out, and has no address")
         if node.role != "meter" and node.address is None:
             raise InputError(f"node {name}: needs an address")
-        if node.address and split_address(node.address) and addresses.count(node.address) > 1:
+        if node.address and split_address(node.address) and addresses[node.address] > 1:
             raise InputError(f"node {name}: another node has the address {node.address}")
         if node.role in ("cloud", "edge") and (node.data or node.max_epsilon):
             raise InputError(
                 f"node {name}: a {node.role} holds no rows, so it has no data or max-epsilon"
             )
-        parents = {"meter": edges or clouds, "edge": clouds}.get(node.role, [])
+        parents = fleet.parents[node.role]
         if node.parent not in parents and (node.parent or len(parents) > 1):
             raise unknown(f"parent of {name}:", node.parent or "", parents)
         for link in set(node.links) - set(peers):

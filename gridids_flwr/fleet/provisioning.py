@@ -1,6 +1,7 @@
 """`gridids provision`: a folder for each box. Run again, it changes only what has to change."""
 
 import os
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -46,11 +47,8 @@ def provision(
         config, links = fleet_file.config_and_links(fleet, members)
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
-    roster = msgspec.json.format(
-        msgspec.json.encode(
-            Roster(name=fleet.run, config=config.as_keys(), timing=fleet.timing, members=members)
-        )
-    )
+    roster = Roster(name=fleet.run, config=config.as_keys(), timing=fleet.timing, members=members)
+    servers = [member for member in members if member.role != "meter"]
 
     authority = Authority.load(home) if known else Authority.create(home)
     home.chmod(0o700)
@@ -72,14 +70,14 @@ def provision(
             or not (folder / SETTINGS).exists()
         ):
             write_atomically(folder / SETTINGS, text)
-        _update(folder / ROSTER, roster)
+        _update(folder / ROSTER, _as_json(roster.copy_for(member, servers)))
         if links:
             _update(folder / LINKS, links.encode())
         _hand_over(folder)
     _update(out / "compose.yaml", compose.compose_file(boxes).encode())
-    if _update(home / ROSTER, roster) and known:
+    if _update(home / ROSTER, _as_json(roster)) and known:
         changes.append(
-            f"The roster has changed: copy {ROSTER}{f' and {LINKS}' * bool(links)} to the boxes."
+            f"The roster has changed: give each box its {ROSTER}{f' and {LINKS}' * bool(links)}."
         )
     return [*changes, f"Wrote {out}. Keep {home} off the boxes: its key can admit any of them."]
 
@@ -88,13 +86,11 @@ def _members(
     fleet: FleetFile, before: dict[str, Member], renew: Sequence[str], revoke: Sequence[str]
 ) -> list[Member]:
     members = dict(before)
+    numbered = Counter(member.role for member in before.values())
     for name, node in fleet.nodes.items():
-        parents = {
-            "meter": fleet.named("edge") or fleet.named("cloud"),
-            "edge": fleet.named("cloud"),
-        }.get(node.role)
-        number = sum(member.role == node.role for member in members.values())
-        member = members.get(name) or Member(name=name, role=node.role, number=number)
+        parents = fleet.parents[node.role]
+        member = members.get(name) or Member(name=name, role=node.role, number=numbered[node.role])
+        numbered[node.role] += name not in members
         if member.role != node.role:
             raise InputError(
                 f"{fleet.path}: node {name} was provisioned as a {member.role}; "
@@ -121,6 +117,10 @@ def _own_settings(fleet: FleetFile, name: str) -> OwnSettings:
         listen=node.listen,
         metrics_port=node.metrics_port,
     )
+
+
+def _as_json(roster: Roster) -> bytes:
+    return msgspec.json.format(msgspec.json.encode(roster))
 
 
 def _update(path: Path, content: bytes) -> bool:

@@ -56,6 +56,7 @@ class Roster(Record, frozen=True, kw_only=True):
     config: dict[str, Any]
     timing: Timing
     members: list[Member]
+    only_for: str | None = None  # the meter whose copy this is
 
     @property
     def run(self) -> str:
@@ -66,6 +67,12 @@ class Roster(Record, frozen=True, kw_only=True):
         }
         digest = hashlib.sha256(msgspec.json.encode(keys, order="sorted")).hexdigest()
         return f"{self.name}-{digest[:10]}"
+
+    def copy_for(self, member: Member, servers: list[Member]) -> "Roster":
+        """A meter is told of no other meter, or a fleet's folder would grow as its square."""
+        if member.role != "meter":
+            return self
+        return msgspec.structs.replace(self, members=[*servers, member], only_for=member.name)
 
     def active(self, *roles: str) -> list[Member]:
         return [member for member in self.members if member.role in roles and not member.revoked]
@@ -100,6 +107,15 @@ def read_roster(path: Path) -> Roster:
     return convert(values, Roster, path)
 
 
+def _read_own_roster(folder: Path, name: str) -> Roster:
+    roster = read_roster(folder / ROSTER)
+    if roster.only_for not in (None, name):
+        raise InputError(f"{folder / ROSTER} is {roster.only_for}'s; copy the one for {name}")
+    if name not in {member.name for member in roster.members}:
+        raise InputError(f"{folder / ROSTER} does not list {name!r}")
+    return roster
+
+
 def split_address(address: str) -> tuple[str, int]:
     host, _, port = address.rpartition(":")
     if not (host and port.isdecimal() and 0 < int(port) < 65536):
@@ -130,15 +146,8 @@ class Box:
                 raise InputError(
                     f"{folder} is not a box's folder: it has no {name}; see `gridids provision`"
                 )
-        box = cls(
-            folder,
-            convert(read_toml(folder / SETTINGS), OwnSettings, folder / SETTINGS),
-            in_compose,
-            read_roster(folder / ROSTER),
-        )
-        if box.own.name not in {member.name for member in box.roster.members}:
-            raise InputError(f"{folder / ROSTER} does not list {box.own.name!r}")
-        return box
+        own = convert(read_toml(folder / SETTINGS), OwnSettings, folder / SETTINGS)
+        return cls(folder, own, in_compose, _read_own_roster(folder, own.name))
 
     @property
     def roster(self) -> Roster:
@@ -146,9 +155,8 @@ class Box:
         try:
             changed = (self.folder / ROSTER).stat().st_mtime_ns
             if changed != self._read_at:
-                self._roster = msgspec.structs.replace(
-                    self._roster, members=read_roster(self.folder / ROSTER).members
-                )
+                members = _read_own_roster(self.folder, self.own.name).members
+                self._roster = msgspec.structs.replace(self._roster, members=members)
                 self._read_at = changed
         except (OSError, InputError):
             pass  # it is being copied in
