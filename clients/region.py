@@ -74,12 +74,14 @@ def _seal(outbox: Mail) -> list[tuple[int, bytes]]:
 
 
 def _classify(site: Site, state: SiteState, use: int, most: int) -> tuple[Array, Array]:
-    """True and predicted classes of up to `most` evenly spaced held-out rows."""
+    """True and predicted classes of up to `most` evenly spaced held-out rows. Each region starts
+    at another row, so that their mean rests on many more."""
     prepared = site.prepared(state.encoder)
     rows = site.host.rows_for(use, prepared.encoder)
     if not len(rows) or not prepared.encoder.classes or state.peer.weights is None:
         return rows.labels[:0], rows.labels[:0]
-    rows = rows if len(rows) <= most else rows.take(slice(None, None, -(-len(rows) // most)))
+    if (stride := -(-len(rows) // most)) > 1:
+        rows = rows.take(slice(site.index % stride, None, stride))
     logits = prepared.learner.trainer.predict(state.peer.weights, rows)["logits"]
     return rows.labels, logits.argmax(axis=1).astype(np.uint8)
 

@@ -15,7 +15,7 @@ from gridids_flwr.transport.grid import Refusal, call
 from strategies.base import Federation, agree_on_encoder
 from strategies.shim import Post
 
-CURVE_ROWS = 1024  # test rows that each region scores in each round; all of them at the end
+CURVE_ROWS = 128  # test rows that each region scores in each round; all of them at the end
 
 
 class Gossip(Federation):

@@ -93,6 +93,12 @@ def test_transformer_idm_stays_within_the_papers_size(encoder, most):
     assert 0.9 * most < network_for(learner.config, learner.encoder).classifier_parameters <= most
 
 
+def test_a_very_long_round_is_shuffled_a_part_at_a_time():
+    parts = list(batches.shuffled(10_000, 1500, 8192, np.random.default_rng(0)))
+    assert [len(part) for part in parts] == [512, 512, 476]  # 2**22 rows are 512 batches
+    assert set(np.bincount(np.concatenate(parts).ravel() + 1)[1:]) == {750}
+
+
 def test_the_loop_takes_the_steps_of_keras_adam():
     learner = learner_for(local_steps=18, local_epochs="")  # past an epoch's short last batch
     network, lesson = learner.trainer.network, learner.lesson
@@ -100,9 +106,10 @@ def test_the_loop_takes_the_steps_of_keras_adam():
     ours, _ = learner.train(weights, None, Pace(0.002), np.random.default_rng(1))
 
     model, adam = network.with_weights(weights), keras.optimizers.Adam(0.002)
-    for batch in batches.shuffled(
+    (order,) = batches.shuffled(
         len(learner.rows), 18, learner.config.batch_size, np.random.default_rng(1)
-    ):
+    )
+    for batch in order:
         rows = learner.rows.take(batch := batch[batch >= 0])
         with tf.GradientTape() as tape:
             logits = (

@@ -46,6 +46,9 @@ def run(arguments: Sequence[str]) -> int:
     except KeyboardInterrupt:
         say("interrupted")
         return 130
+    except MemoryError:
+        say("out of memory; use fewer rows or sites, or a larger machine")
+        return 1
     except BrokenPipeError:  # the reader, such as `head`, has had enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         if options.command is detecting.detect:

@@ -1,13 +1,12 @@
 """Running the exported network on LiteRT."""
 
-import numpy as np
 from ai_edge_litert.interpreter import Interpreter
 
 from gridids_flwr.arrays import Array
+from gridids_flwr.data import fixed_batches
 from gridids_flwr.data.encoder import Encoded
 from gridids_flwr.process import silenced
 
-# Fixed sizes, because a resize costs more than the padding does.
 _BATCHES = (32, 512)
 
 
@@ -19,24 +18,11 @@ class LiteNetwork:
         ] = {}
 
     def predict(self, rows: Encoded) -> dict[str, Array]:
-        table, ids = rows.distinct
-        size = next((size for size in _BATCHES if len(rows) <= size), _BATCHES[-1])
-        parts = []
-        for start in range(0, max(len(rows), 1), size):
-            used, which = np.unique(ids[start : start + size], return_inverse=True)
-            room = size // 4 if len(used) <= size // 4 else size
-            inputs = {
-                "numbers": _fitted(rows.numbers[start : start + size], size),
-                "distinct": _fitted(table[used], room),
-                "which": _fitted(which.astype(np.int32), size),
-            }
-            parts.append(self._invoke(inputs))
-        return {
-            name: np.concatenate([part[name] for part in parts])[: len(rows)] for name in parts[0]
-        }
+        return fixed_batches.predict(self._invoke, rows, _BATCHES)
 
-    def _invoke(self, inputs: dict[str, Array]) -> dict[str, Array]:
-        shapes = len(inputs["numbers"]), len(inputs["distinct"])
+    def _invoke(self, numbers: Array, distinct: Array, which: Array) -> dict[str, Array]:
+        inputs = {"numbers": numbers, "distinct": distinct, "which": which}
+        shapes = len(numbers), len(distinct)
         if shapes not in self._runners:
             self._runners[shapes] = self._prepare(inputs)
         interpreter, input_slots, output_slots = self._runners[shapes]
@@ -55,7 +41,3 @@ class LiteNetwork:
                 interpreter.resize_tensor_input(slot, inputs[name].shape, strict=True)
             interpreter.allocate_tensors()
         return interpreter, signature["inputs"], signature["outputs"]
-
-
-def _fitted(values: Array, rows: int) -> Array:
-    return values if len(values) == rows else np.resize(values, (rows, *values.shape[1:]))

@@ -13,6 +13,7 @@ from gridids_flwr.training.lesson import Lesson
 from gridids_flwr.training.optimizer import Pace
 
 CHUNK_ROWS = 8192
+SHUFFLED_AT_ONCE = 1 << 22  # rows, or one epoch if that is more
 
 
 class Chunk(NamedTuple):
@@ -45,12 +46,16 @@ def longest_update(config: Config, encoder: Encoder, number: int, weights: int) 
     return Pace.of(config, (number - 1) / config.rounds).rate * math.sqrt(steps * weights)
 
 
-def shuffled(rows: int, steps: int, batch_size: int, random: Random) -> Array:
-    """(steps, batch) row numbers, epoch after epoch; -1 pads an epoch's last batch."""
+def shuffled(rows: int, steps: int, batch_size: int, random: Random) -> Iterator[Array]:
+    """Tables of (steps, batch) row numbers, epoch after epoch; -1 pads an epoch's last batch."""
     per_epoch = math.ceil(rows / batch_size)
-    order = np.full((math.ceil(steps / per_epoch), per_epoch * batch_size), -1)
-    order[:, :rows] = random.permuted(np.broadcast_to(np.arange(rows), (len(order), rows)), axis=1)
-    return order.reshape(-1, batch_size)[:steps]
+    at_once = per_epoch * max(1, SHUFFLED_AT_ONCE // (per_epoch * batch_size))
+    for start in range(0, steps, at_once):
+        count = min(at_once, steps - start)
+        order = np.full((math.ceil(count / per_epoch), per_epoch * batch_size), -1)
+        in_order = np.broadcast_to(np.arange(rows), (len(order), rows))
+        order[:, :rows] = random.permuted(in_order, axis=1)
+        yield order.reshape(-1, batch_size)[:count]
 
 
 def chunks(lesson: Lesson, order: Array, *, per_row: bool = False) -> Iterator[Chunk]:

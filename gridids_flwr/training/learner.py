@@ -1,6 +1,7 @@
 """One site's training for one round, with or without privacy."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -48,24 +49,24 @@ class Learner:
             return weights, moments
         if self.lesson.skewed:
             pace = replace(pace, epsilon=SKEWED_EPSILON)
-        order = batches.shuffled(len(self.rows), self.steps, self.config.batch_size, random)
-        chunks = (self._jittered(chunk, random) for chunk in batches.chunks(self.lesson, order))
+        chunks = (self._jittered(chunk, random) for chunk in self._chunks(self.steps, random))
         return self.trainer.fit(weights, moments, chunks, self.lesson.offsets, pace)
 
     def gradient(self, weights: Array, random: Random) -> Array:
         """One batch's gradient."""
         if self.config.private:
             return self._private_gradient(weights)
-        order = batches.shuffled(len(self.rows), 1, self.config.batch_size, random)
-        return self.trainer.gradient(
-            weights, batches.chunks(self.lesson, order), self.lesson.offsets
-        )
+        return self.trainer.gradient(weights, self._chunks(1, random), self.lesson.offsets)
 
     def loss(self, weights: Array) -> float:
         outputs = self.trainer.predict(weights, self.rows)
         return float(
             np.mean(row_losses(outputs, self.rows.labels, self.lesson.weights, self.lesson.offsets))
         )
+
+    def _chunks(self, steps: int, random: Random) -> Iterator[batches.Chunk]:
+        for order in batches.shuffled(len(self.rows), steps, self.config.batch_size, random):
+            yield from batches.chunks(self.lesson, order)
 
     def _jittered(self, chunk: batches.Chunk, random: Random) -> batches.Chunk:
         if self.config.jitter:

@@ -2,12 +2,13 @@
 
 import threading
 from collections.abc import Callable, Iterable
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 
 from gridids_flwr.arrays import Array
+from gridids_flwr.data import fixed_batches
 from gridids_flwr.data.encoder import Encoded
 from gridids_flwr.models.layers import Tensor
 from gridids_flwr.models.network import Network
@@ -15,7 +16,7 @@ from gridids_flwr.models.runtime import tf, tracing
 from gridids_flwr.training.batches import Chunk
 from gridids_flwr.training.optimizer import BETA_1, BETA_2, Moments, Pace
 
-SCORING_ROWS = 1024
+SCORING_ROWS = (128, 1024)
 _creating = threading.Lock()
 
 
@@ -118,22 +119,8 @@ class Trainer:
         return total
 
     def predict(self, weights: Array, rows: Encoded) -> dict[str, Array]:
-        table, ids = rows.distinct
-        tensor, parts = tf.constant(weights), []
-        for start in range(0, max(len(rows), 1), SCORING_ROWS):
-            part = slice(start, start + SCORING_ROWS)
-            used, which = np.unique(ids[part], return_inverse=True)
-            room = SCORING_ROWS // 4 if len(used) <= SCORING_ROWS // 4 else SCORING_ROWS
-            numbers = np.resize(rows.numbers[part], (SCORING_ROWS, rows.numbers.shape[1]))
-            distinct = np.resize(table[used], (room, table.shape[1]))
-            parts.append(
-                self._predict(
-                    tensor, numbers, distinct, np.resize(which, SCORING_ROWS).astype(np.int32)
-                )
-            )
-        return {
-            name: np.concatenate([part[name] for part in parts])[: len(rows)] for name in parts[0]
-        }
+        run = partial(self._predict, tf.constant(weights))
+        return fixed_batches.predict(run, rows, SCORING_ROWS)
 
     def _gradients(
         self, tensors: list[Tensor], offsets: Tensor, batch: list[Tensor]
