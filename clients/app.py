@@ -8,19 +8,26 @@ from flwr.clientapp import ClientApp
 
 from clients.site_app import site_app
 from clients.state import packed_state, set_packed_state
-from gridids_flwr.process import close_ray, cores
+from gridids_flwr.process import close_ray, cores, reuse_memory
 from gridids_flwr.transport import flower
 from gridids_flwr.transport.grid import body_of, reply
 from gridids_flwr.transport.local import answer, context_for
 from gridids_flwr.transport.ray_engine import CORES_A_WORKER
 from gridids_flwr.transport.sites import Answer, Answers, Bundle, Hello, Request
 
+app = ClientApp()
+
+
+def warm_up() -> None:
+    """Flower's actor would import TensorFlow itself, without our settings and twice as slowly."""
+    reuse_memory()
+    import gridids_flwr.training.learner  # noqa: F401
+
+
 # Under `flwr run`, Flower loads this module just before it starts Ray.
 if flower.starting_simulation():
     close_ray()
-    flower.adapt_ray()
-
-app = ClientApp()
+    flower.adapt_ray(warm_up)
 
 
 @app.query("hello")

@@ -1,5 +1,6 @@
-"""Settings of this process: its cores, its imports, and Flower's and Ray's outbound calls."""
+"""Settings of this process: cores, memory, imports, and Flower's and Ray's outbound calls."""
 
+import ctypes
 import gc
 import os
 import secrets
@@ -36,6 +37,15 @@ def close_ray() -> None:
     os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
 
 
+def reuse_memory() -> None:
+    """Have glibc keep the large buffers of one round for the next. It would give each back, and
+    then take a page fault for every 4 kB of the new one."""
+    trim_threshold, mmap_threshold = -1, -3
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(mmap_threshold, 32 << 20)
+        mallopt(trim_threshold, 256 << 20)
+
+
 @contextmanager
 def quick_imports() -> Iterator[None]:
     """A large import makes millions of lasting objects, which the collector need never visit."""
@@ -45,6 +55,18 @@ def quick_imports() -> Iterator[None]:
     finally:
         gc.freeze()
         gc.enable()
+
+
+@contextmanager
+def hidden(*modules: str) -> Iterator[None]:
+    """Have slow modules seem absent to a library that imports them only if they are there."""
+    absent = [name for name in modules if name not in sys.modules]
+    sys.modules.update(dict.fromkeys(absent))  # type: ignore[arg-type]
+    try:
+        yield
+    finally:
+        for name in absent:
+            del sys.modules[name]
 
 
 @contextmanager

@@ -260,7 +260,7 @@ def test_a_run_fails_if_no_ray_worker_can_start(tmp_path):
 @pytest.mark.long
 def test_a_run_on_two_ray_nodes_outlives_one_of_them(tmp_path, gridids):
     cluster = (
-        "import sys, time\nfrom gridids_flwr.transport.flower import adapt_ray\nadapt_ray()\n"
+        "import sys, time\nfrom gridids_flwr.transport.flower import adapt_ray\nadapt_ray(print)\n"
         "from ray.cluster_utils import Cluster\n"
         "cluster = Cluster(initialize_head=True, head_node_args={'num_cpus': 1})\n"
         "second = cluster.add_node(num_cpus=1)\n"

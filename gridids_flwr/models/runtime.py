@@ -5,7 +5,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from gridids_flwr.process import cores, quick_imports, silenced
+from gridids_flwr.process import cores, hidden, quick_imports, silenced
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
@@ -15,7 +15,8 @@ os.environ.setdefault("XLA_FLAGS", "--xla_cpu_experimental_ynn_fusion_type=dot")
 os.environ.setdefault("TF_NUM_INTRAOP_THREADS", str(max(cores(), 2)))
 os.environ.setdefault("TF_NUM_INTEROP_THREADS", str(max(cores(), 2)))
 
-with quick_imports(), silenced():
+# Keras wants these three for audio, wrappers and galleries: a third of its import.
+with quick_imports(), silenced(), hidden("scipy", "sklearn", "matplotlib"):
     import keras
     import tensorflow as tf
     from tensorflow.python.framework.ops import _gradient_registry

@@ -4,6 +4,7 @@ import os
 import shlex
 import sys
 import threading
+from collections.abc import Callable
 from typing import Any
 
 from flwr.app import ArrayRecord, RecordDict
@@ -14,6 +15,7 @@ from flwr.supercore.task_identity import TaskIdentity
 from google.protobuf.message import DecodeError
 
 from gridids_flwr.arrays import Array
+from gridids_flwr.process import hidden
 from gridids_flwr.wire import MalformedError
 
 __all__ = ["Run"]
@@ -63,43 +65,37 @@ def poll_quickly(grid: Any) -> None:
         grid.pull_interval = 0.004
 
 
-def adapt_ray() -> None:
-    """Call this before Ray starts."""
-    _trim_ray()
-    if shlex.quote(sys.executable) != sys.executable:
-        _quote_interpreter()
+def adapt_ray(warm_up: Callable[[], None], *, relay_logs: bool = True) -> None:
+    """Call this before Ray starts. A worker runs `warm_up` before it loads Flower's actor."""
+    _trim_ray("start_api_server", "start_monitor", *[] if relay_logs else ["start_log_monitor"])
+    ours = {"worker_process_setup_hook": f"{warm_up.__module__}.{warm_up.__name__}"}
+    if (quoted := shlex.quote(sys.executable)) != sys.executable:
+        ours["py_executable"] = quoted  # Ray would give it to a shell as it is, and wait for ever
+    _add_to_runtime_env(ours)
 
 
-def _trim_ray() -> None:
+def _trim_ray(*starters: str) -> None:
     """Keep Ray from starting its dashboard, which probes cloud metadata addresses even with
     statistics off, and its autoscaler. One machine needs neither."""
     from ray._private.node import Node
 
-    for starter in ("start_api_server", "start_monitor"):
+    for starter in starters:
         setattr(Node, starter, lambda *_, **__: None)
 
 
-def _quote_interpreter() -> None:
-    """Ray gives a shell the path of its workers' Python unquoted, and then waits for ever."""
+def _add_to_runtime_env(ours: dict[str, str]) -> None:
+    """Flower passes a runtime environment of its own, and takes no other."""
     import ray
-
-    start = ray.init
+    from ray._private.worker import init as start
 
     def init(*, runtime_env: dict[str, Any] | None = None, **settings: Any) -> Any:
-        quoted = {"py_executable": shlex.quote(sys.executable)}
-        return start(runtime_env=quoted | (runtime_env or {}), **settings)
+        return start(runtime_env=ours | (runtime_env or {}), **settings)
 
     ray.init = init
 
 
 def ray_backend() -> Any:
     """Flower's Ray backend class, without the TensorFlow import that it would wait for."""
-    hide = "tensorflow" not in sys.modules
-    if hide:
-        sys.modules["tensorflow"] = None  # type: ignore[assignment]
-    try:
+    with hidden("tensorflow"):
         from flwr.server.superlink.fleet.vce.backend.raybackend import RayBackend
-    finally:
-        if hide:
-            del sys.modules["tensorflow"]
     return RayBackend

@@ -3,7 +3,7 @@
 import logging
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -83,12 +83,14 @@ def _await_a_worker(actors: list[Any]) -> None:
 
 
 @contextmanager
-def ray_grid(app: ClientApp, *, supernodes: int | None, address: str | None) -> Iterator[RayGrid]:
-    """Ray starts in the background, so that the caller can import TensorFlow meanwhile."""
+def ray_grid(
+    app: ClientApp, warm_up: Callable[[], None], *, supernodes: int | None, address: str | None
+) -> Iterator[RayGrid]:
+    """The workers start in the background, so that the caller can import TensorFlow as they do."""
     if not address:
         close_ray()
     backend_class = flower.ray_backend()
-    flower.adapt_ray()
+    flower.adapt_ray(warm_up, relay_logs=False)
     import ray
 
     scratch = tempfile.mkdtemp(prefix="ray", dir="/tmp")  # short, for the paths of sockets
@@ -116,13 +118,17 @@ def ray_grid(app: ClientApp, *, supernodes: int | None, address: str | None) -> 
         )
         backend.client_resources = {"num_cpus": int(fewest // -(-fewest // CORES_A_WORKER))}
         backend.build(lambda: app)
-        _await_a_worker(backend.pool.pool)
         return backend
+
+    def await_worker() -> Any:
+        _await_a_worker(up.result().pool.pool)
+        return up.result()
 
     # Ray's processes die with the thread that started them, so that thread must live on.
     with ThreadPoolExecutor(1) as starter:
-        backend = starter.submit(start)
+        up, backend = starter.submit(start), starter.submit(await_worker)
         try:
+            up.result()
             yield RayGrid(app, backend, supernodes)
         finally:
             backend.exception()
