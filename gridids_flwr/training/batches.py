@@ -59,8 +59,7 @@ def shuffled(rows: int, steps: int, batch_size: int, random: Random) -> Iterator
 
 
 def chunks(lesson: Lesson, order: Array, *, per_row: bool = False) -> Iterator[Chunk]:
-    """The batches in `order`. Unless `per_row`, a batch's loss is its mean, and rows with the
-    same categories share their codes."""
+    """The batches in `order`. A batch's loss is its rows' mean, or with `per_row` their sum."""
     batch_size = order.shape[1]
     capacity = max(1, CHUNK_ROWS // batch_size)
     for start in range(0, len(order), capacity):
@@ -68,7 +67,7 @@ def chunks(lesson: Lesson, order: Array, *, per_row: bool = False) -> Iterator[C
         real = part >= 0
         part = np.where(real, part, part[:, :1])
         shares = real if per_row else real / real.sum(axis=1, keepdims=True)
-        distinct, which = _distinct_codes(lesson.rows, part, share=not per_row)
+        distinct, which = _distinct_codes(lesson.rows, part)
         weights = lesson.weights.take(part, axis=0) * shares[..., None].astype(np.float32)
         filled = [
             lesson.rows.numbers.take(part, axis=0),
@@ -81,19 +80,19 @@ def chunks(lesson: Lesson, order: Array, *, per_row: bool = False) -> Iterator[C
         yield Chunk._make([*padded, np.array(len(part), np.int32)])
 
 
-def _distinct_codes(rows: Encoded, batches: Array, *, share: bool) -> tuple[Array, Array]:
+def _distinct_codes(rows: Encoded, batches: Array) -> tuple[Array, Array]:
+    """Rows with the same categories share their codes, if that halves a batch's."""
     steps, batch_size = batches.shape
     table, ids = rows.distinct
-    if share:
-        present = np.zeros((steps, len(table)), bool)
-        step = np.arange(steps)[:, None]
-        present[step, ids[batches]] = True
-        slots = present.cumsum(axis=1, dtype=np.int32) - 1
-        if slots[:, -1].max() < batch_size // 2:
-            distinct = np.zeros((steps, batch_size // 2, table.shape[1]), np.int32)
-            at_step, at_id = present.nonzero()
-            distinct[at_step, slots[at_step, at_id]] = table[at_id]
-            return distinct, slots[step, ids[batches]]
+    present = np.zeros((steps, len(table)), bool)
+    step = np.arange(steps)[:, None]
+    present[step, ids[batches]] = True
+    slots = present.cumsum(axis=1, dtype=np.int32) - 1
+    if slots[:, -1].max() < batch_size // 2:
+        distinct = np.zeros((steps, batch_size // 2, table.shape[1]), np.int32)
+        at_step, at_id = present.nonzero()
+        distinct[at_step, slots[at_step, at_id]] = table[at_id]
+        return distinct, slots[step, ids[batches]]
     return rows.codes[batches], np.tile(np.arange(batch_size, dtype=np.int32), (steps, 1))
 
 

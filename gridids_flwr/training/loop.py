@@ -17,6 +17,7 @@ from gridids_flwr.training.batches import Chunk
 from gridids_flwr.training.optimizer import BETA_1, BETA_2, Moments, Pace
 
 SCORING_ROWS = (128, 1024)
+_FEW_TOKENS = 4
 _creating = threading.Lock()
 
 
@@ -173,7 +174,7 @@ class Trainer:
         def add(total: Tensor, batch: list[Tensor]) -> Tensor:
             # Clipping a row's gradient is scaling its loss, so no row's gradient is ever stored.
             numbers, codes, which, labels, row_weights = batch
-            norms = tf.vectorized_map(norm, (numbers, codes, labels, row_weights))
+            norms = tf.vectorized_map(norm, (numbers, tf.gather(codes, which), labels, row_weights))
             scaled = row_weights * (clip_norm / tf.maximum(norms, clip_norm))[:, None]
             return total + self._gradient(weights, offsets, [numbers, codes, which, labels, scaled])
 
@@ -181,15 +182,14 @@ class Trainer:
 
 
 def _squared_norm(gradient: Tensor) -> Tensor:
-    """For one row, a dense kernel's gradient is an outer product, whose norm is its factors'."""
+    """One row's gradient of a kernel is A'B, where A and B have a line for each of its few tokens.
+    Its squared norm is the sum of AA' times BB', so it need not be formed."""
     operation = gradient.op
-    if (
-        operation.type == "MatMul"
-        and operation.get_attr("transpose_a")
-        and operation.inputs[0].shape[0] == 1
-    ):
+    if operation.type == "MatMul" and operation.get_attr("transpose_a"):
         left, right = operation.inputs
-        return tf.reduce_sum(left * left) * tf.reduce_sum(right * right)
+        if (left.shape[0] or np.inf) <= _FEW_TOKENS and not operation.get_attr("transpose_b"):
+            left, right = (tf.reduce_sum(part[:, None] * part, 2) for part in (left, right))
+            return tf.maximum(tf.reduce_sum(left * right), 0.0)
     return tf.reduce_sum(gradient * gradient)
 
 
