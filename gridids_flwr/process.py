@@ -33,6 +33,7 @@ def close_ray() -> None:
     os.environ["RAY_enable_worker_prestart"] = "0"  # noqa: SIM112
     os.environ["RAY_prestart_worker_first_driver"] = "0"  # noqa: SIM112
     os.environ["RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO"] = "0"  # silences a notice about GPUs
+    os.environ["RAY_DISABLE_FAILURE_SIGNAL_HANDLER"] = "1"  # it prints a stack on SIGTERM
     os.environ["RAY_AUTH_MODE"] = "token"
     os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
 

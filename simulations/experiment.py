@@ -64,16 +64,16 @@ def _federated(
     else:
         federation.start()
     curve = _Curve(config, source)
-    for record in loop.rounds(federation, done=len(history)):
-        record.accuracy = curve.accuracy(federation) or record.accuracy
-        history.append(record)
-        if config.out:
-            folder.Checkpoint(
-                config.as_keys(), source.sources, history, federation.save(), sites.states
-            ).save(Path(config.out))
-        watch(record)
-        if config.stop_at and (record.accuracy or 0) >= config.stop_at:
-            break
+    with folder.checkpointing(Path(config.out or "")) as save:
+        for record in loop.rounds(federation, done=len(history)):
+            record.accuracy = curve.accuracy(federation) or record.accuracy
+            history.append(record)
+            if config.out:
+                state = history.copy(), federation.save(), sites.states.copy()
+                save(folder.Checkpoint(config.as_keys(), source.sources, *state))
+            watch(record)
+            if config.stop_at and (record.accuracy or 0) >= config.stop_at:
+                break
     loop.require_progress(history)
 
     model = export.model_file(config, federation.finish(), _training_files(source))

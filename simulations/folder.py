@@ -4,7 +4,8 @@ import fcntl
 import os
 import secrets
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -70,6 +71,21 @@ class Checkpoint:
             raise InputError(
                 f"cannot resume: the data has changed ({(changed or ['a file is gone'])[0]})"
             )
+
+
+@contextmanager
+def checkpointing(folder: Path) -> Iterator[Callable[[Checkpoint], None]]:
+    """A way to save checkpoints in order, each while the next round trains."""
+    with ThreadPoolExecutor(1) as writer:
+        writing = writer.submit(lambda: None)
+
+        def save(checkpoint: Checkpoint) -> None:
+            nonlocal writing
+            writing.result()
+            writing = writer.submit(checkpoint.save, folder)
+
+        yield save
+        writing.result()
 
 
 def new_folder(name: str) -> Path:
