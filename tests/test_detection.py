@@ -94,6 +94,18 @@ def test_an_unreadable_row_alerts_and_the_stream_goes_on(scores):
     )
 
 
+def test_the_first_unreadable_rows_cause_is_named_and_a_row_of_totals_is_no_row(
+    tmp_path, gridids, model
+):
+    frame = flows(6).astype(str)
+    frame.loc[2:3, "Flow Byts/s"], frame.loc[5, "Flow ID"] = "4,590.3", "Total"
+    frame.to_csv(tmp_path / "new.csv", index=False)
+    outcome = gridids("detect", model, tmp_path / "new.csv", "--format", "scores")
+    (warning,) = outcome.err.splitlines()
+    assert "line 4, column 'Flow Byts/s': '4,590.3'" in warning
+    assert len(outcome.out.splitlines()) == 1 + 5
+
+
 def test_a_missing_column_is_refused_by_name(tmp_path, refused, model):
     flows().drop(columns="Idle Mean").to_csv(tmp_path / "new.csv")
     assert "new.csv: missing column 'Idle Mean'" in refused("detect", model, tmp_path / "new.csv")

@@ -157,7 +157,13 @@ def test_a_damaged_message_is_refused_or_has_its_type(record, at, junk):
 
 
 @pytest.mark.parametrize(
-    "text", ["0 1\n1 2\n", "Links of 2026\r\nfrom;to\r\n0;1\r\n\r\n1;2\r\n", "0.0,1.0\n1e0,2.00\n"]
+    "text",
+    [
+        "0 1\n1 2 # a comment\n",
+        "a,b,note\n0,1,by fibre\n1,2,\n",
+        "Links of 2026\r\nfrom;to\r\n0;1\r\n\r\n1;2\r\n",
+        "0.0,1.0\n1e0,2.00\n",
+    ],
 )
 def test_an_edge_list_as_people_save_it(tmp_path, text):
     (tmp_path / "links").write_text(text)
@@ -165,7 +171,15 @@ def test_an_edge_list_as_people_save_it(tmp_path, text):
 
 
 @pytest.mark.parametrize(
-    ("text", "cause"), [("n/a,1\n1,2\n", "line 1"), ("0,1\n1,3\n", "line 2"), ("a,b\n", "no links")]
+    ("text", "cause"),
+    [
+        ("n/a,1\n1,2\n", "line 1"),
+        ("#REF!,1\n1,2\n", "line 1"),
+        ("about 0,1\n1,2\n", "line 1"),
+        ("0 1 2\n", "line 1"),
+        ("0,1\n1,3\n", "line 2"),
+        ("a,b\n", "no links"),
+    ],
 )
 def test_a_bad_edge_list_is_refused(tmp_path, text, cause):
     (tmp_path / "links").write_text(text)

@@ -42,10 +42,22 @@ def read_blocks(path: Path, positional: Sequence[str] = ()) -> Iterator[Block]:
 
 def parse(pieces: Iterable[bytes], positional: Sequence[str]) -> Iterator[Block]:
     parser = Parser(positional)
-    for piece in pieces:
-        if block := parser.feed(piece):
-            yield block
+    last = None
+    for block in filter(None, map(parser.feed, pieces)):
+        if last:
+            yield last
+        last = block
     parser.finish()
+    if last:
+        yield _without_totals(last)
+
+
+def _without_totals(block: Block) -> Block:
+    """A spreadsheet's closing row of sums is no record."""
+    last = str(block.table.column(0)[-1]).strip(" :").lower() if len(block.lines) else ""
+    if last not in ("total", "totals", "grand total", "sum"):
+        return block
+    return Block(block.table[:-1], block.lines[:-1], block.broken[:-1])
 
 
 def whole_lines(pieces: Iterable[bytes]) -> Iterator[bytes]:

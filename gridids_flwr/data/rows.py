@@ -11,7 +11,6 @@ import pyarrow.compute as pc
 from gridids_flwr.arrays import Array
 from gridids_flwr.data import cells, names
 from gridids_flwr.data.cells import Column
-from gridids_flwr.data.parser import Block
 from gridids_flwr.data.reader import read_blocks
 from gridids_flwr.errors import InputError
 
@@ -60,7 +59,6 @@ def read_table(
                 f"{path}: line {block.lines[block.broken][0]} does not have the "
                 f"{block.table.num_columns} cells of a row; the file is damaged or cut off"
             )
-        block = _without_totals(block)
         cell_count += block.table.num_rows * block.table.num_columns
         if cell_count > MAX_CELLS:
             raise InputError(f"{path}: more than the limit of {MAX_CELLS:,} cells")
@@ -80,22 +78,17 @@ def read_table(
     return table, lines
 
 
-def _without_totals(block: Block) -> Block:
-    """A spreadsheet's closing row of sums is no record."""
-    last = str(block.table.column(0)[-1]).strip(" :").lower() if len(block.lines) else ""
-    if last not in ("total", "totals", "grand total", "sum"):
-        return block
-    return Block(block.table[:-1], block.lines[:-1], block.broken[:-1])
-
-
 def refuse_words(path: Path, name: str, column: Column, lines: Array) -> None:
     _, unreadable = cells.as_numbers(column)
     if unreadable is not None:
         row = int(unreadable.argmax())
-        raise InputError(
-            f"{path}: line {lines[row]}, column {name!r}: {column[row].as_py()!r} is not a plain "
-            "number (no units or thousands marks); mend it, or leave the column out"
-        )
+        fault = not_a_number(name, column, row)
+        raise InputError(f"{path}: line {lines[row]}, {fault}; mend it, or leave the column out")
+
+
+def not_a_number(name: str, column: Column, row: int) -> str:
+    text = str(column[row].as_py())[:80]
+    return f"column {name!r}: {text!r} is not a plain number (no units or thousands marks)"
 
 
 def _typed(column: Column) -> Column:

@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import TypeVar
 
+from gridids_flwr.data import cells, names
 from gridids_flwr.data.parser import Block
 from gridids_flwr.data.reader import naming
+from gridids_flwr.data.rows import by_key, not_a_number
 from gridids_flwr.detection import formats
 from gridids_flwr.detection.alerts import Folder
 from gridids_flwr.detection.detector import Detector, Verdicts
@@ -58,15 +60,27 @@ def _ahead(items: Iterator[Item]) -> Iterator[Item]:
 def _judge(
     detector: Detector, blocks: Iterable[Block | None], source: str, warn: Callable[[str], None]
 ) -> Iterator[tuple[Block, Verdicts] | None]:
-    drift = DriftWatch(detector)
+    drift, all_read = DriftWatch(detector), True
     for block in blocks:
         if block is None:
             yield None
             continue
         with naming(source):
             verdicts = detector.judge(block.table, block.broken)
+        if all_read and verdicts.unreadable.any():
+            fault = _fault(detector, block, int(verdicts.unreadable.argmax()))
+            warn(f"{source}: {fault}; each such row raises an alert of the class unreadable")
+            all_read = False
         yield block, verdicts
         if warning := drift.observe(verdicts):
             warn(warning)
     if warning := drift.conclude():
         warn(warning)
+
+
+def _fault(detector: Detector, block: Block, row: int) -> str:
+    columns = by_key(block.table.slice(row, 1))
+    for number in detector.encoder.numbers:
+        if cells.as_numbers(column := columns[names.key(number.name)])[1] is not None:
+            return f"line {block.lines[row]}, {not_a_number(number.name, column, 0)}"
+    return f"line {block.lines[row]} does not have the {block.table.num_columns} cells of a row"

@@ -12,6 +12,8 @@ from gridids_flwr.config import Config, listed
 from gridids_flwr.errors import InputError
 from gridids_flwr.files import read_settings
 
+_COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?]).*")  # and not a spreadsheet's #REF!
+
 
 def clusters(config: Config) -> list[list[int]]:
     """The meters of each edge."""
@@ -83,15 +85,17 @@ def _graph(networkx: Any, config: Config) -> Any:
 
 
 def read_edge_list(path: Path, sites: int) -> list[tuple[int, int]]:
-    """Two region numbers a line. Titles and a header may stand above them."""
+    """Two region numbers a line, and perhaps a remark. Titles and a header may stand above."""
     links: list[tuple[int, int]] = []
     for number, line in enumerate(read_settings(path).splitlines(), start=1):
-        cells = re.findall(r"[^\s,;|\"]+", line.partition("#")[0])
+        cells = re.findall(r"[^\s,;|\"]+", _COMMENT.sub("", line))
         regions = [_region(cell, sites) for cell in cells]
-        is_title = not links and (not cells or not cells[0][0].isdigit())
-        if not cells or (is_title and (len(cells) != 2 or regions[1] is None)):
+        ends_as_a_link = None not in regions[1:][-2:] and len(cells) > 1
+        if not cells or not (links or cells[0][0].isdigit() or ends_as_a_link):
             continue
-        if len(cells) != 2 or regions[0] is None or regions[1] is None:
+        # A third number would be a weight, or an adjacency list's next peer.
+        has_third = len(cells) > 2 and cells[2][0].isdigit()
+        if len(cells) < 2 or has_third or regions[0] is None or regions[1] is None:
             raise InputError(
                 f"{path}: line {number}: expected just two region numbers from 0 to {sites - 1}"
             )

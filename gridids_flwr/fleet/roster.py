@@ -90,7 +90,7 @@ class OwnSettings(Record, frozen=True, kw_only=True, omit_defaults=True):
 
 def convert(values: Any, kind: type[T], source: Path) -> T:
     try:
-        return msgspec.convert(values, kind)
+        return msgspec.convert(values, kind, strict=False)
     except msgspec.ValidationError as error:
         raise InputError(f"{source}: {str(error).replace('$.', '')}") from error
 
