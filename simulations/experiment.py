@@ -8,17 +8,16 @@ from pathlib import Path
 import numpy as np
 from flwr.serverapp import Grid
 
-from gridids_flwr.arrays import Array
 from gridids_flwr.config import CLASSICAL, Config
 from gridids_flwr.data import agreement, cells, corpus
 from gridids_flwr.data.encoder import Encoded, Encoder
 from gridids_flwr.detection import Detector
-from gridids_flwr.detection.model_file import ModelFile, TrainingFile
+from gridids_flwr.detection.model_file import ModelFile
 from gridids_flwr.report.result import Result, Round
 from gridids_flwr.transport.sites import SiteGrid
 from simulations import folder
 from simulations.assessment import assess
-from simulations.outcome import unscored_result
+from simulations.outcome import training_files, unscored_result
 from strategies import loop
 from strategies.base import Federation
 from strategies.gossip import Gossip
@@ -76,7 +75,7 @@ def _federated(
                 break
     loop.require_progress(history)
 
-    model = export.model_file(config, federation.finish(), _training_files(source))
+    model = export.model_file(config, federation.finish(), training_files(source))
     detector, encoder = Detector(model), model.encoder
     result = unscored_result(
         config, encoder, history, network_for(config, encoder).classifier_parameters
@@ -119,17 +118,6 @@ def _classical(config: Config, source: corpus.Corpus) -> tuple[Result, None]:
 def _held_out(source: corpus.Corpus) -> list[tuple[int, str]]:
     uses = ((corpus.TEST, "test"), (corpus.VALIDATION, "validation"))
     return [(use, name) for use, name in uses if (source.use == use).any()]
-
-
-def _training_files(source: corpus.Corpus) -> list[TrainingFile]:
-    masks: list[Array] = np.split(
-        source.use == corpus.TEST, np.cumsum([file.rows for file in source.sources])[:-1]
-    )
-    return [
-        TrainingFile(Path(file.name).name, file.sha256, file.rows, np.packbits(mask).tobytes())
-        for file, mask in zip(source.sources, masks, strict=True)
-        if file.sha256
-    ]
 
 
 @dataclass

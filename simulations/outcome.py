@@ -1,13 +1,18 @@
-"""A run's result before any scoring, and its command line."""
+"""What a run records of itself before any scoring: its settings, command line and files."""
 
 import shlex
 from collections import Counter
 from functools import cache
 from importlib import metadata
+from pathlib import Path
+
+import numpy as np
 
 from gridids_flwr import __version__
 from gridids_flwr.config import SYNTHETIC, Config
+from gridids_flwr.data import corpus
 from gridids_flwr.data.encoder import Encoder
+from gridids_flwr.detection.model_file import TrainingFile
 from gridids_flwr.exchange import topology
 from gridids_flwr.report.result import Privacy, Result, Round
 from gridids_flwr.training import privacy
@@ -33,6 +38,17 @@ def unscored_result(
         command=command_line(config),
         versions=versions(),
     )
+
+
+def training_files(source: corpus.Corpus) -> list[TrainingFile]:
+    """By these, `gridids evaluate` knows which rows a model has not seen."""
+    ends = np.cumsum([file.rows for file in source.sources])
+    masks = np.split(source.use == corpus.TEST, ends[:-1])
+    return [
+        TrainingFile(Path(file.name).name, file.sha256, file.rows, np.packbits(mask).tobytes())
+        for file, mask in zip(source.sources, masks, strict=True)
+        if file.sha256
+    ]
 
 
 @cache

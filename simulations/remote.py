@@ -1,5 +1,6 @@
 """A run whose sites hold their own files. The server has no rows, so the sites score the model."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,7 +9,7 @@ from flwr.serverapp import Grid
 from gridids_flwr.config import Config
 from gridids_flwr.data.encoder import UNLABELLED_CLASSES, Encoder
 from gridids_flwr.data.histograms import tally_of
-from gridids_flwr.detection.model_file import ModelFile
+from gridids_flwr.detection.model_file import ModelFile, TrainingFile
 from gridids_flwr.errors import InputError
 from gridids_flwr.exchange.messages import SCORE, Trained
 from gridids_flwr.report import scores
@@ -45,12 +46,16 @@ def launch(config: Config, supernodes: Grid, owners: dict[int, int]) -> None:
 
 
 def conclude(
-    sites: Grid, config: Config, trained: Trained, history: list[Round]
+    sites: Grid,
+    config: Config,
+    trained: Trained,
+    history: list[Round],
+    files: Sequence[TrainingFile] = (),
 ) -> tuple[Result, ModelFile]:
     from gridids_flwr.models import export
     from gridids_flwr.models.network import network_for
 
-    model = export.model_file(config, trained, [])
+    model = export.model_file(config, trained, list(files))
     result = unscored_result(
         config, model.encoder, history, network_for(config, model.encoder).classifier_parameters
     )

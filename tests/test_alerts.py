@@ -146,6 +146,9 @@ def test_alerts_a_day_are_not_set_from_ambiguous_dates(tmp_path, gridids, refuse
     command = ["calibrate", flow_run / "run/model.gridids", tmp_path / "good.csv"]
     command += ["--alerts-per-day", 2, "--out", tmp_path / "model"]
     assert "--dates" in refused(*command)
+    assert "100 normal rows a day" in refused(
+        *command, "--dates", "day-first", "--alerts-per-day", 60
+    )
     assert "rate of 0.02," in gridids(*command, "--dates", "day-first").out  # 8 in 400 rows
 
 

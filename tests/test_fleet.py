@@ -68,6 +68,8 @@ def test_the_hierarchy_gives_the_simulations_model_through_kills_of_every_role(t
     assert fleet.result("cloud")["test"]["confusion"] == result.test.confusion
     for name in ("cloud", "edge-south", "meter-2"):
         assert_same_model(fleet.folder / name, tmp_path / "simulated")
+    own = "evaluate", fleet.folder / "meter-2/model.gridids", tmp_path / "sites/meter-2.csv"
+    assert 0 < json.loads(process(*own, "--json").stdout)["rows"] < 600 / 4  # only those held out
     assert [path.read_text() for path in (fleet.folder / "meter-1").glob("model-*")] == [
         "the model before"
     ]

@@ -1,6 +1,6 @@
 """Fitting a model's thresholds to one site's known-good period."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -33,7 +33,7 @@ def calibrate(
     warn: Callable[[str], None],
 ) -> ModelFile:
     encoder = detector.encoder
-    days = _days_spanned(path, encoder.positional, Clock(day_first)) if per_day else 0
+    days = _days_spanned(detector, path, Clock(day_first)) if per_day else 0
     counts, skipped = np.zeros((), np.int64), 0
     for block in read_blocks(path, encoder.positional):
         with naming(path):
@@ -48,7 +48,12 @@ def calibrate(
     if skipped:
         warn(f"left out {skipped:,} rows that are unreadable or labelled as attacks")
     if per_day:
-        rate = min(per_day * days / normal.held_out_rows, 0.5)
+        rate = per_day * days / normal.held_out_rows
+        if rate > 0.5:
+            raise InputError(
+                f"{path}: has {per_day / rate:.3g} normal rows a day, so --alerts-per-day "
+                f"{per_day:g} would alert on most of them"
+            )
     rate = rate or detector.model.manifest.false_alarm_rate or DEFAULT_RATE
     if rate * (normal.held_out_rows + 1) < 1:
         warn(
@@ -64,11 +69,11 @@ def calibrate(
     return replace(detector.model, manifest=manifest)
 
 
-def _days_spanned(path: Path, positional: Sequence[str], clock: Clock) -> float:
+def _days_spanned(detector: Detector, path: Path, clock: Clock) -> float:
     def columns() -> Iterator[cells.Column]:
-        for block in read_blocks(path, positional):
+        for block in read_blocks(path, detector.encoder.positional):
             if (column := column_with_role(block.table, "time")) is not None:
-                yield column
+                yield column.filter(~_labelled_as_attacks(block.table, detector))
 
     for column in columns():  # the date that tells day from month may come late
         clock.learn(column)

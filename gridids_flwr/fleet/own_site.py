@@ -15,6 +15,7 @@ from gridids_flwr.fleet.store import Store
 from gridids_flwr.transport.grid import StreamingGrid, error_reply
 from gridids_flwr.transport.local import answer, context_for
 from gridids_flwr.wire import MalformedError
+from simulations.outcome import training_files
 
 
 class OwnSite(StreamingGrid):
@@ -26,7 +27,8 @@ class OwnSite(StreamingGrid):
         self._store, self._context = store, context_for(box.member.number, own)
         self._context.run_config = box.config.as_run_config()
         state.set_packed_state(self._context, store.state.role_state)
-        site_of(self._context)  # bad data is refused now, and not in some round
+        # Bad data is refused here, and not in some round.
+        store.training_files = training_files(site_of(self._context).host.corpus)
         store.charge_privacy()
         import gridids_flwr.training.learner  # noqa: F401  (so that no deadline pays for the import)
 

@@ -34,8 +34,9 @@ class Peer:
         for _ in range(_LINGER_TICKS):  # the others may still lack this peer's profile
             self._turn(last, give_up=True)
             time.sleep(_TICK_SECONDS)
+        history = self._store.state.rounds or [Round(round=last - 1)]
         result, model = remote.conclude(
-            self._site, self._config, trained, self._store.state.rounds or [Round(round=last - 1)]
+            self._site, self._config, trained, history, self._store.training_files
         )
         self._store.install(model, result)
         self._mail.server.stop(1).wait()

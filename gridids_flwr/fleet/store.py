@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 
 from gridids_flwr import wire
-from gridids_flwr.detection.model_file import ModelFile
+from gridids_flwr.detection.model_file import ModelFile, TrainingFile
 from gridids_flwr.errors import InputError
 from gridids_flwr.exchange.messages import Trained
 from gridids_flwr.files import write_atomically
@@ -34,6 +34,7 @@ class NodeState:
 class Store:
     def __init__(self, box: Box) -> None:
         self._box, self._path = box, box.folder / "state" / f"{box.roster.run}.msgpack"
+        self.training_files: list[TrainingFile] = []  # the box's own, for its model file
         try:
             self.state = (
                 wire.unpack(NodeState, self._path.read_bytes())
@@ -104,7 +105,9 @@ class Store:
 
         assert self.state.trained
         if not self.state.installed:
-            self.install(export.model_file(self._box.config, self.state.trained, []))
+            self.install(
+                export.model_file(self._box.config, self.state.trained, self.training_files)
+            )
 
 
 def _keep(path: Path) -> None:
