@@ -8,7 +8,7 @@ import numpy as np
 from gridids_flwr import wire
 from gridids_flwr.arrays import Array, Random
 from gridids_flwr.data.encoder import Encoded, Encoder
-from gridids_flwr.data.histograms import Sums
+from gridids_flwr.data.histograms import Sums, packed_counts
 from gridids_flwr.errors import unknown
 
 FALSE_COUNT_FACTOR = 1000
@@ -90,7 +90,7 @@ def false_summary(summary: bytes, random: Random) -> bytes:
         true = wire.unpack(Sums, summary).values
     except wire.MalformedError:
         return summary
-    return wire.pack(Sums(np.where(random.random(true.shape) < 0.2, 10**7, 0).astype(true.dtype)))
+    return packed_counts(np.where(random.random(true.shape) < 0.2, 10**7, 0))
 
 
 ATTACKS = {

@@ -13,7 +13,7 @@ from gridids_flwr import plugins, wire
 from gridids_flwr.arrays import Array, stream
 from gridids_flwr.data import agreement
 from gridids_flwr.data.encoder import Encoded
-from gridids_flwr.data.histograms import Sums
+from gridids_flwr.data.histograms import Sums, packed_counts
 from gridids_flwr.detection import profile
 from gridids_flwr.exchange import rules
 from gridids_flwr.exchange.messages import Trained
@@ -108,9 +108,7 @@ def describe_normal_rows(site: Site, trained: Trained) -> bytes:
         else None
     )
     normal = rows.take(prepared.encoder.presumed_normal(rows.labels))
-    return _as_told(
-        site, wire.pack(Sums(profile.count(prepared.encoder, normal, held_out, errors)))
-    )
+    return _as_told(site, packed_counts(profile.count(prepared.encoder, normal, held_out, errors)))
 
 
 def score_own_test_rows(site: Site, trained: Trained) -> bytes:

@@ -4,6 +4,7 @@ import hashlib
 import os
 import tempfile
 import tomllib
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -20,14 +21,17 @@ class DataFile:
     rows: int
 
 
-def write_atomically(path: Path, content: bytes | str, *, secret: bool = False) -> None:
+def write_atomically(
+    path: Path, content: bytes | str | Iterator[bytes], *, secret: bool = False
+) -> None:
     """Replace `path` whole, or leave it as it was."""
     draft = None
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
         with open(descriptor, "wb") as file:
-            file.write(content.encode() if isinstance(content, str) else content)
+            content = content.encode() if isinstance(content, str) else content
+            file.writelines([content] if isinstance(content, bytes) else content)
             file.flush()
             os.fsync(descriptor)
         os.chmod(draft, 0o600 if secret else 0o644)

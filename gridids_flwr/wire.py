@@ -7,7 +7,7 @@ import numpy as np
 
 T = TypeVar("T")
 Packed = msgspec.Raw  # a record that is already packed, and is passed on as it is
-_DTYPES = ("<f2", "<f4", "<f8", "<i4", "<i8", "|u1")
+_DTYPES = ("<f2", "<f4", "<f8", "<i4", "<i8", "|u1", "<u2", "<u4")
 
 
 class MalformedError(ValueError):

@@ -28,7 +28,9 @@ def engine(config: Config) -> Iterator[Grid]:
     if config.engine == "local":
         yield LocalGrid(app, config.supernodes or 1)
     else:
-        with ray_grid(app, warm_up, supernodes=config.supernodes, address=config.ray_address) as grid:
+        with ray_grid(
+            app, warm_up, supernodes=config.supernodes, address=config.ray_address
+        ) as grid:
             yield grid
 
 

@@ -12,7 +12,7 @@ from simulations import keys
 
 PRESET_FOLDER = Path(__file__).parent / "presets"
 PRESETS = sorted(path.stem for path in PRESET_FOLDER.glob("*.toml"))
-MAX_REGIONS = 256
+MAX_REGIONS = 128  # each one holds every other's summary
 _DATASET_KEYS = {
     **dict.fromkeys(("label", "normal", "ignore", "keep", "site-column"), ("table",)),
     "labelling": ("msu-ornl",),
@@ -44,7 +44,8 @@ def resolve(given: Mapping[str, Any], *, strict: bool = True) -> Config:
 
 def _read_preset(name: str, folder: Path, nesting: int) -> dict[str, dict[str, Any]]:
     """A preset's keys under "", and those that hold only in gossip, under a server or privacy."""
-    path = PRESET_FOLDER / f"{name}.toml" if name in PRESETS else folder / Path(name).expanduser()
+    shipped = PRESET_FOLDER / f"{name.lower()}.toml"
+    path = shipped if name.lower() in PRESETS else folder / Path(name).expanduser()
     if name.endswith(".toml") and not path.is_file():
         raise InputError(f"{name}: no such preset file")
     if not path.is_file():

@@ -64,10 +64,8 @@ def test_a_summary_does_not_grow_with_the_rows_and_holds_no_rare_word():
     survey = agreement.summarise(first, rows_of(small), TABLE)
     assert b"secret" not in survey and b"192.0.2" not in survey
     counting = agreement.advance(first, [survey], TABLE)
-    assert (
-        len({len(agreement.summarise(counting, rows_of(frame), TABLE)) for frame in (small, large)})
-        == 1
-    )
+    summaries = (agreement.summarise(counting, rows_of(frame), TABLE) for frame in (small, large))
+    assert len({wire.unpack(histograms.Sums, summary).values.shape for summary in summaries}) == 1
 
 
 def false_summary(summary):

@@ -5,6 +5,7 @@ from gridids_flwr import wire
 from gridids_flwr.config import NETWORKS
 from gridids_flwr.data import agreement, corpus
 from gridids_flwr.detection import Detector
+from gridids_flwr.errors import InputError
 from gridids_flwr.exchange.messages import Trained
 from gridids_flwr.models import export, layers
 from gridids_flwr.models.network import network_for
@@ -91,6 +92,11 @@ def learner_for(**keys):
 def test_transformer_idm_stays_within_the_papers_size(encoder, most):
     learner = learner_for(encoder=encoder)
     assert 0.9 * most < network_for(learner.config, learner.encoder).classifier_parameters <= most
+
+
+def test_a_model_too_large_for_memory_is_refused_before_it_is_made():
+    with pytest.raises(InputError, match="the limit is 4,000,000"):
+        learner_for(options="width=2000000,hidden=2000000")
 
 
 def test_a_very_long_round_is_shuffled_a_part_at_a_time():

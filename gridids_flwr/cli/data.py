@@ -49,22 +49,10 @@ def check(options: Options) -> None:
 
 def generate(options: Options) -> None:
     """Write synthetic rows to a CSV file"""
-    import io
-
-    from pyarrow import csv
-
-    from gridids_flwr.arrays import stream
-    from gridids_flwr.data.datasets import DATASETS
+    from gridids_flwr.data import datasets
     from gridids_flwr.files import write_atomically
 
     if options.out.exists():
         raise InputError(f"{options.out} exists; choose another --out")
-    make = DATASETS[options.name].generate
-    assert make
-    rows, text = make(options.rows, stream(options.seed, "file")), io.BytesIO()
-    table = rows.table.append_column(
-        "marker" if options.name == "demo-pmu" else "label", rows.labels
-    )
-    csv.write_csv(table, text, csv.WriteOptions(quoting_style="none", quoting_header="none"))
-    write_atomically(options.out, text.getvalue())
-    print(f"Wrote {len(rows):,} synthetic rows to {options.out}")
+    write_atomically(options.out, datasets.generate_csv(options.name, options.rows, options.seed))
+    print(f"Wrote {options.rows:,} synthetic rows to {options.out}")

@@ -70,14 +70,14 @@ def summarise(draft: Draft, rows: Rows, config: Config) -> bytes:
             histograms.count_by_class(*column, labels, classes)
             for column in zip(values, draft.edges, strict=True)
         ]
-        return wire.pack(Sums(np.hstack(by_class).astype(np.int32)))
+        return histograms.packed_counts(np.hstack(by_class))
     counts = [
         np.bincount(labels + 1, minlength=len(encoder.classes) + 1),
         np.isnan(values).sum(axis=1),
         np.isinf(values).sum(axis=1),
         *map(histograms.count, values, draft.edges),
     ]
-    return wire.pack(Sums(np.concatenate(counts).astype(np.int32)))
+    return histograms.packed_counts(np.concatenate(counts))
 
 
 def advance(draft: Draft, summaries: Iterable[bytes], config: Config) -> Draft:

@@ -11,7 +11,7 @@ import numpy as np
 from gridids_flwr.arrays import Array, stream
 from gridids_flwr.config import Config
 from gridids_flwr.data import cells, names, own_table, splits
-from gridids_flwr.data.datasets import DATASETS, locate
+from gridids_flwr.data.datasets import DATASETS, generate_in_parts, locate
 from gridids_flwr.data.rows import MAX_CELLS, Rows, by_key, concatenate
 from gridids_flwr.errors import InputError
 from gridids_flwr.files import DataFile, sha256_of
@@ -90,12 +90,14 @@ def _read(
 
 
 def generated(config: Config) -> Rows:
-    generate, schema = DATASETS[config.dataset].generate, DATASETS[config.dataset].schema
-    assert generate and schema
+    schema = DATASETS[config.dataset].schema
+    assert schema
     count = math.ceil(config.sites * config.site_rows / (1 - config.test_share))
     if count * len(schema.columns) > MAX_CELLS:
         raise InputError(f"sites times site-rows passes the limit of {MAX_CELLS:,} cells")
-    return generate(count, stream(config.seed, "generate"))
+    return concatenate(
+        list(generate_in_parts(config.dataset, count, stream(config.seed, "generate")))
+    )
 
 
 def _unshared_columns(parts: list[Rows], sources: list[DataFile]) -> list[str]:

@@ -1,19 +1,23 @@
 """The data sets by name: how each is read or generated, and what is publicly known of it."""
 
+import io
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 import platformdirs
+from pyarrow import csv
 
-from gridids_flwr.arrays import Random
+from gridids_flwr.arrays import Random, stream
 from gridids_flwr.config import Config
 from gridids_flwr.data import demo_meters, demo_pmu, msu_ornl, nsl_kdd, own_table
 from gridids_flwr.data.encoder import Encoder
 from gridids_flwr.data.reader import table_files
 from gridids_flwr.data.rows import Rows
 from gridids_flwr.errors import InputError
+
+ROWS_A_PART = 100_000
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,26 @@ DATASETS = {
     ),
     "table": Dataset(own_table.read),
 }
+
+
+def generate_in_parts(dataset: str, count: int, random: Random) -> Iterator[Rows]:
+    """A generator needs many times the memory of the rows that it gives."""
+    generate = DATASETS[dataset].generate
+    assert generate
+    for start in range(0, count, ROWS_A_PART):
+        yield generate(min(ROWS_A_PART, count - start), random)
+
+
+def generate_csv(dataset: str, count: int, seed: int) -> Iterator[bytes]:
+    for part, rows in enumerate(generate_in_parts(dataset, count, stream(seed, "file"))):
+        table = rows.table.append_column(
+            "marker" if dataset == "demo-pmu" else "label", rows.labels
+        )
+        plain = csv.WriteOptions(
+            include_header=not part, quoting_style="none", quoting_header="none"
+        )
+        csv.write_csv(table, text := io.BytesIO(), plain)
+        yield text.getvalue()
 
 
 def default_folder(dataset: str) -> Path:

@@ -56,6 +56,11 @@ class Sums:
     values: Array
 
 
+def packed_counts(counts: Array) -> bytes:
+    """In the narrowest type that holds them: each gossip peer keeps every other's."""
+    return wire.pack(Sums(counts.astype(np.min_scalar_type(counts.max(initial=0)))))
+
+
 def tally_of(summaries: Iterable[bytes], shape: tuple[int, ...]) -> Tally:
     """The sum of those summaries that hold non-negative numbers of this shape."""
     tally = Tally()

@@ -101,7 +101,7 @@ def count(
     if errors is not None:
         np.add.at(by_error, np.searchsorted(ERROR_EDGES, errors), 1)
     by_column = np.bincount(bins_of(normal, encoder).ravel(), minlength=sum(_sizes(encoder)[2:]))
-    return np.r_[joint.ravel(), by_error, by_column].astype(np.int32)
+    return np.r_[joint.ravel(), by_error, by_column]
 
 
 def profile_of(counts: Array | None, encoder: Encoder) -> Profile | None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from gridids_flwr.data.encoder import Encoder
-from gridids_flwr.models.layers import Bins, Spread, Tensor
+from gridids_flwr.models.layers import Bins, OneHot, Spread, Tensor
 from gridids_flwr.models.runtime import keras
 
 
@@ -57,9 +57,7 @@ class Inputs:
 
     @cached_property
     def one_hot(self) -> Tensor:
-        return self.from_categories(
-            lambda codes: keras.ops.sum(keras.ops.one_hot(codes, self.codes), axis=1)
-        )
+        return self.from_categories(OneHot(self.shape.vocabularies))
 
     @cached_property
     def flat(self) -> Tensor:

@@ -65,6 +65,23 @@ class Bins(_Layer):
 
 
 @saved_with_models
+class OneHot(_Layer):
+    """(rows, columns) codes as one vector a row. Each column has a range of codes to itself."""
+
+    def __init__(self, vocabularies: Sequence[int], **settings: Any) -> None:
+        super().__init__(**settings)
+        self.vocabularies = list(vocabularies)
+
+    def call(self, codes: Tensor) -> Tensor:
+        columns = np.repeat(np.arange(len(self.vocabularies), dtype=np.int32), self.vocabularies)
+        spread = tf.transpose(tf.gather(tf.transpose(codes), columns))
+        return tf.cast(tf.equal(spread, np.arange(len(columns), dtype=np.int32)), tf.float32)
+
+    def compute_output_spec(self, codes: Tensor) -> Tensor:
+        return keras.KerasTensor((codes.shape[0], sum(self.vocabularies)))
+
+
+@saved_with_models
 class Embedding(_Layer):
     """(rows, columns) codes to (rows, columns, width)."""
 

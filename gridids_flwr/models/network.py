@@ -17,7 +17,7 @@ from gridids_flwr.models import baselines
 from gridids_flwr.models.inputs import Inputs, Shape
 from gridids_flwr.models.layers import Tensor
 from gridids_flwr.models.novelty import novelty
-from gridids_flwr.models.runtime import keras, tf
+from gridids_flwr.models.runtime import keras, tf, without_weights
 from gridids_flwr.models.tae import tae
 from gridids_flwr.models.transformer_idm import transformer_idm
 
@@ -96,11 +96,8 @@ class Blueprint:
                 f"model {self.model.__name__} has state or randomness of its own, which sites "
                 "cannot share or repeat; use no BatchNormalization or Dropout"
             )
-        if model.count_params() > MAX_PARAMETERS:
-            raise InputError(
-                f"the model has {model.count_params():,} parameters; "
-                f"the limit is {MAX_PARAMETERS:,}"
-            )
+        if (count := model.count_params()) > MAX_PARAMETERS:
+            raise InputError(f"the model has {count:,} parameters; the limit is {MAX_PARAMETERS:,}")
         return model
 
 
@@ -112,6 +109,9 @@ class Network:
     def __init__(self, blueprint: Blueprint) -> None:
         self.blueprint = blueprint
         self.shape = blueprint.shape
+        if blueprint.options:  # a slip there could ask for more weights than memory holds
+            with _building, without_weights():
+                blueprint.build(0)
         self._model = blueprint.build(0)
         self.outputs = set(self._model.output)
         self._shapes = [tuple(variable.shape) for variable in self._model.trainable_variables]

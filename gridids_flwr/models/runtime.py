@@ -19,12 +19,23 @@ os.environ.setdefault("TF_NUM_INTEROP_THREADS", str(max(cores(), 2)))
 with quick_imports(), silenced(), hidden("scipy", "sklearn", "matplotlib"):
     import keras
     import tensorflow as tf
+    from keras.src.backend.common.global_state import set_global_attribute
     from tensorflow.python.framework.ops import _gradient_registry
 
 tf.get_logger().setLevel("ERROR")
 
-__all__ = ["keras", "tf", "tracing"]
+__all__ = ["keras", "tf", "tracing", "without_weights"]
 _tracing = threading.Lock()
+
+
+@contextmanager
+def without_weights() -> Iterator[None]:
+    """Layers that are built here have their weights' shapes, and never get the weights."""
+    try:
+        with keras.StatelessScope(initialize_variables=False):
+            yield
+    finally:
+        set_global_attribute("uninitialized_variables", [])
 
 
 @contextmanager

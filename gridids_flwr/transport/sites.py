@@ -20,6 +20,7 @@ from gridids_flwr.transport.grid import BAD_INPUT, FAILED, Refusal, StreamingGri
 
 HELLO, BUNDLE = "query.hello", "train.bundle"
 SITES_A_BUNDLE = 250
+STATE_A_BUNDLE = 64 << 20  # bytes, which are copied several times on their way
 JOIN_SECONDS = 600
 
 
@@ -73,8 +74,12 @@ class SiteGrid(StreamingGrid):
         if self._owners:
             yield from self._exchange({self._owners[m.metadata.dst_node_id]: [m] for m in messages})
             return
-        for start in range(0, len(messages), SITES_A_BUNDLE * len(hosts)):
-            wave = messages[start : start + SITES_A_BUNDLE * len(hosts)]
+        largest = max(
+            (len(self.states.get(m.metadata.dst_node_id, b"")) for m in messages), default=0
+        )
+        at_once = len(hosts) * max(8, min(SITES_A_BUNDLE, STATE_A_BUNDLE // (largest + 1)))
+        for start in range(0, len(messages), at_once):
+            wave = messages[start : start + at_once]
             # An even number each, so that no core of a two-core worker waits for the other.
             each = 2 * -(-len(wave) // (2 * len(hosts)))
             shares = [wave[first : first + each] for first in range(0, len(wave), each)]
