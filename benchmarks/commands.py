@@ -5,7 +5,7 @@ from pathlib import Path
 
 from benchmarks.harness import GRIDIDS, measure, scratch, show
 from benchmarks.tables import by_rules
-from tests.support import free_ports
+from tests.support import own_superlink
 
 SCORE = (
     "import sys, pandas; from gridids_flwr.detection import Detector; "
@@ -16,14 +16,8 @@ RUN = "import sys, simulations; simulations.run(site_rows=sys.argv[1], out=sys.a
 
 def flwr_run(folder: Path, keys: str) -> list[object]:
     """With a SuperLink of its own, whose start is timed too."""
-    http, control = free_ports(2)
-    return [
-        "env",
-        f"FLWR_HOME={folder}/flwr",
-        f"FLWR_LOCAL_SUPERLINK_HTTP_API_PORT={http}",
-        f"FLWR_LOCAL_CONTROL_API_PORT={control}",
-        *("flwr", "run", ".", "--stream", "-c", keys),
-    ]
+    environment = [f"{name}={value}" for name, value in own_superlink(folder).items()]
+    return ["env", *environment, "flwr", "run", ".", "--stream", "-c", keys]
 
 
 def commands(folder: Path, rows: int) -> dict[str, list[object]]:

@@ -13,6 +13,7 @@ from gridids_flwr.data import agreement, cells, corpus
 from gridids_flwr.data.encoder import Encoded, Encoder
 from gridids_flwr.detection import Detector
 from gridids_flwr.detection.model_file import ModelFile
+from gridids_flwr.process import reuse_memory
 from gridids_flwr.report.result import Result, Round
 from gridids_flwr.transport.sites import SiteGrid
 from simulations import folder
@@ -29,6 +30,7 @@ Watcher = Callable[[Round], None]
 def simulate(
     config: Config, supernodes: Grid, watch: Watcher, checkpoint: folder.Checkpoint | None = None
 ) -> tuple[Result, ModelFile | None]:
+    reuse_memory()
     began = time.perf_counter()
     source = corpus.load(config)
     result, model = (

@@ -11,7 +11,6 @@ from gridids_flwr.config import Config
 from gridids_flwr.data import corpus
 from gridids_flwr.detection.model_file import ModelFile
 from gridids_flwr.errors import InputError
-from gridids_flwr.process import reuse_memory
 from gridids_flwr.report.result import Result
 from gridids_flwr.transport.local import LocalGrid
 from gridids_flwr.transport.ray_engine import ray_grid
@@ -24,7 +23,6 @@ def engine(config: Config) -> Iterator[Grid]:
     """SuperNodes on Flower's Ray engine, or in this process."""
     from clients.app import app, warm_up
 
-    reuse_memory()
     if config.engine == "local":
         yield LocalGrid(app, config.supernodes or 1)
     else:

@@ -75,6 +75,21 @@ def free_ports(count):
     return ports
 
 
+def own_superlink(folder):
+    """The environment in which `flwr run` starts a SuperLink apart from any other."""
+    (home := folder / "flwr").mkdir()
+    if " " in sys.prefix:  # the README's way round Flower's database, which fails there
+        (home / "config.toml").write_text(
+            '[superlink]\ndefault = "local"\n[superlink.local]\naddress = ":local-in-memory:"\n'
+        )
+    http, control = map(str, free_ports(2))
+    return {
+        "FLWR_HOME": str(home),
+        "FLWR_LOCAL_SUPERLINK_HTTP_API_PORT": http,
+        "FLWR_LOCAL_CONTROL_API_PORT": control,
+    }
+
+
 @contextmanager
 def marked(**extra):
     """An environment with a mark, and a way to list the live processes that inherited it.

@@ -14,7 +14,17 @@ import pytest
 
 from gridids_flwr.models.export import load_keras
 from simulations.folder import CHECKPOINT, Checkpoint
-from tests.support import GRIDIDS, ROOT, SMALL, flags, flows, free_ports, marked, process, wait_for
+from tests.support import (
+    GRIDIDS,
+    ROOT,
+    SMALL,
+    flags,
+    flows,
+    marked,
+    own_superlink,
+    process,
+    wait_for,
+)
 
 ON_RAY = flags({key: value for key, value in SMALL.items() if key not in ("preset", "engine")})
 
@@ -111,7 +121,7 @@ def test_no_command_calls_out(tmp_path, demo_run):
         assert_loopback_only(tmp_path / "calls")
 
 
-def test_ray_is_closed_to_others_and_ctrl_c_ends_everything(tmp_path):
+def test_ray_is_closed_to_others_and_a_signal_ends_everything(tmp_path):
     with marked() as (environment, alive):
         run = subprocess.Popen(
             [GRIDIDS, "run", "--rounds", "5000", "--out", tmp_path],
@@ -131,7 +141,7 @@ def test_ray_is_closed_to_others_and_ctrl_c_ends_everything(tmp_path):
             [sys.executable, "-c", knock], capture_output=True, text=True, timeout=100
         )
         assert stranger.returncode and "uthenticat" in stranger.stderr
-        run.send_signal(signal.SIGINT)
+        run.send_signal(signal.SIGTERM)
         assert run.communicate(timeout=60)[1] == "gridids: interrupted\n"
         assert run.returncode == 130 and not alive()
 
@@ -203,17 +213,6 @@ def test_the_result_keeps_the_contract(demo_run):
 
 
 def test_flwr_run_gives_the_same_model_and_stays_on_loopback(tmp_path, demo_run):
-    http, control = map(str, free_ports(2))
-    home = {
-        "FLWR_HOME": str(tmp_path / "flwr"),
-        "FLWR_LOCAL_SUPERLINK_HTTP_API_PORT": http,
-        "FLWR_LOCAL_CONTROL_API_PORT": control,
-    }
-    if " " in sys.prefix:  # the README's way round Flower's database, which fails there
-        (tmp_path / "flwr").mkdir()
-        (tmp_path / "flwr/config.toml").write_text(
-            '[superlink]\ndefault = "local"\n[superlink.local]\naddress = ":local-in-memory:"\n'
-        )
     command = [
         "flwr",
         "run",
@@ -222,7 +221,7 @@ def test_flwr_run_gives_the_same_model_and_stays_on_loopback(tmp_path, demo_run)
         "-c",
         f'sites=6 site-rows=150 rounds=3 out="{tmp_path}/run"',
     ]
-    with marked(**home) as (environment, alive):
+    with marked(**own_superlink(tmp_path)) as (environment, alive):
         tracing = shutil.which("strace")
         subprocess.Popen(
             traced(tmp_path / "calls", command) if tracing else command,
