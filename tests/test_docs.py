@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from gridids_flwr.cli.main import build_parser
-from tests.support import BIN, ROOT, flows, marked, wait_for
+from tests.support import BIN, ROOT, flows, free_ports, marked, wait_for
 
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
 
@@ -36,6 +36,9 @@ def test_the_tutorial(tmp_path):
             flows(1500, seed).to_csv(data / "iec104" / f"{name}_180_cicflow.csv", index=False)
     script = "".join(blocks("docs/tutorial.md", "sh")).replace(
         "--out trained", "--out trained --rounds 5 --engine local"
+    )
+    script = script.replace(":7400", f":{free_ports(1)[0]}").replace(
+        "\nkeys.", "\nkeys.rounds = 3\nkeys."
     )
     follow(script, tmp_path, GRIDIDS_DATA=str(data))
     assert '"class_uid":2004' in (tmp_path / "alerts.json").read_text()

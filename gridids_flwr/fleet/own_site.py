@@ -27,8 +27,9 @@ class OwnSite(StreamingGrid):
         self._store, self._context = store, context_for(box.member.number, own)
         self._context.run_config = box.config.as_run_config()
         state.set_packed_state(self._context, store.state.role_state)
-        # Bad data is refused here, and not in some round.
-        store.training_files = training_files(site_of(self._context).host.corpus)
+        source = site_of(self._context).host.corpus  # bad data is refused now, not in some round
+        if not box.config.private:  # a private model may be handed on, and a hash has no noise
+            store.training_files = training_files(source)
         store.charge_privacy()
         import gridids_flwr.training.learner  # noqa: F401  (so that no deadline pays for the import)
 
