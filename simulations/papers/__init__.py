@@ -24,7 +24,7 @@ def reproduce(name: str, given: Mapping[str, Any], out: Path, *, quick: bool) ->
     parts: list[Section] = paper.report(study)
     held = sum(verdict == "holds" for _, verdict, _ in claims.rows)
     verdict = [
-        f"Of {len(claims.rows)} claims, {held} hold by the paper's own recipe here, at one seed.",
+        f"The paper's own recipe bears out {held} of its {len(claims.rows)} claims, at one seed.",
         *cuts,
         *(f"Failed: {run.cell.label}: {run.failure}" for run in done.runs if run.failure),
     ]
