@@ -89,6 +89,8 @@ def _add_to_runtime_env(ours: dict[str, str]) -> None:
     from ray._private.worker import init as start
 
     def init(*, runtime_env: dict[str, Any] | None = None, **settings: Any) -> Any:
+        # With no address, Ray would join the last cluster that anyone started on this machine.
+        settings["address"] = settings.get("address") or "local"
         return start(runtime_env=ours | (runtime_env or {}), **settings)
 
     ray.init = init
