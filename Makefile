@@ -1,14 +1,20 @@
-PYTHON ?= python3
+VERSION := $(shell cat .python-version)
+PYTHON ?= python$(VERSION)
 BIN := .venv/bin
+VENV := .venv/python-$(VERSION)
 READY := .venv/ready
 
 .PHONY: setup run test test-long lint keys
 
 setup: $(READY)
 
-$(READY): pyproject.toml constraints.txt
-	@$(PYTHON) -c 'import sys; sys.exit(0 if (3, 11) <= sys.version_info < (3, 14) else "GridIDS needs Python 3.11 to 3.13, not %d.%d; try: make PYTHON=python3.11" % sys.version_info[:2])'
-	$(PYTHON) -m venv .venv
+# Made anew when the Python changes, since an environment cannot move to another.
+$(VENV):
+	$(if $(filter $(VERSION).%,$(shell $(PYTHON) -V 2>/dev/null)),,$(error GridIDS needs Python $(VERSION): get it with `uv python install $(VERSION)` or from python.org, or name yours with `make PYTHON=PATH`))
+	$(PYTHON) -m venv --clear .venv
+	@touch $@
+
+$(READY): $(VENV) pyproject.toml constraints.txt
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
 	@# A bare `flwr run` starts Flower before any code of ours, so only the environment can silence it.
 	@$(BIN)/python -c 'from gridids_flwr.process import OFFLINE; print(*(f"export {k}={v}" for k, v in OFFLINE.items()), sep="\n")' >> $(BIN)/activate

@@ -9,7 +9,6 @@ from gridids_flwr import wire
 from gridids_flwr.exchange.codecs import CODECS, checked
 from gridids_flwr.exchange.messages import Order, Update
 from gridids_flwr.training.batches import longest_update
-from gridids_flwr.transport import flower
 
 
 def follow(site: Site, state: SiteState, order: Order) -> Update:
@@ -47,7 +46,7 @@ def follow_flower(site: Site, state: SiteState, content: RecordDict) -> RecordDi
     )
     state.encoder = encoder
     ((name, _),) = content.array_records["arrays"].items()
-    (weights,) = flower.arrays_in(content.array_records["arrays"])
+    (weights,) = content.array_records["arrays"].to_numpy_ndarrays()
     weights = weights.astype("float32")
     work.start_round(site, state, number)
     metrics: dict[str, float] = {"num-examples": work.claimed_rows(site, state)}

@@ -31,7 +31,7 @@ class Prepared:
     """A site's rows under one encoder."""
 
     encoder: Encoder
-    learner: "Learner"
+    learner: Learner
     held_out: Encoded
 
 
@@ -41,7 +41,7 @@ class Host:
 
     config: Config
     corpus: corpus.Corpus
-    sites: dict[int, "Site"] = field(default_factory=dict)
+    sites: dict[int, Site] = field(default_factory=dict)
     encoded: dict[tuple[str, int], Encoded] = field(default_factory=dict)
 
     @cached_property

@@ -56,7 +56,7 @@ def local_update(site: Site, state: SiteState, weights: Array, *, proximal: floa
     )
     before = state.moments
 
-    def train(learner: "Learner") -> Array:
+    def train(learner: Learner) -> Array:
         trained, moments = learner.train(weights, before, pace, random)
         state.moments = moments if keeps_moments or learner.lesson.skewed else None
         longest = longest_update(config, learner.encoder, state.round, len(weights))
@@ -65,7 +65,7 @@ def local_update(site: Site, state: SiteState, weights: Array, *, proximal: floa
     return as_sent(site, state, train)
 
 
-def as_sent(site: Site, state: SiteState, work: Callable[["Learner"], Array]) -> Array:
+def as_sent(site: Site, state: SiteState, work: Callable[[Learner], Array]) -> Array:
     prepared = site.prepared(state.encoder)
     learner = prepared.learner
     if not site.attacks:

@@ -1,7 +1,7 @@
 # From the repository's root:
 #   docker build -f docker/Dockerfile --target node -t gridids-node:0.1.0 .
 #   docker build -f docker/Dockerfile --target detector -t gridids-detector:0.1.0 .
-ARG BASE=python:3.11-slim-bookworm
+ARG BASE=python:3.14-slim-trixie
 
 FROM ${BASE} AS wheel
 ENV PIP_NO_CACHE_DIR=1 PIP_CONSTRAINT=/source/constraints.txt

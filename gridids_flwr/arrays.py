@@ -1,12 +1,12 @@
 """Array types, and the seeded random streams that make a run repeatable."""
 
 import zlib
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
-Array: TypeAlias = np.ndarray[Any, Any]
-Random: TypeAlias = np.random.Generator
+Array = np.ndarray[Any, Any]
+Random = np.random.Generator
 
 
 def stream(seed: int, purpose: str, *where: int) -> Random:

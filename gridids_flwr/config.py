@@ -215,7 +215,7 @@ class Config:
         return {key: "" if value is None else value for key, value in self.as_keys().items()}
 
     @classmethod
-    def from_keys(cls, keys: dict[str, Any]) -> "Config":
+    def from_keys(cls, keys: dict[str, Any]) -> Config:
         """The inverse of `as_keys` and `as_run_config`, for values that are already checked."""
         values: dict[str, Any] = {
             k.replace("-", "_"): None if v == "" else v for k, v in keys.items()

@@ -106,6 +106,6 @@ def option_names(target: Any) -> set[str]:
     }
 
 
-def with_options(target: Callable[..., Any], text: str | None) -> "partial[Any]":
+def with_options(target: Callable[..., Any], text: str | None) -> partial[Any]:
     accepted = option_names(target)
     return partial(target, **{k: v for k, v in parse_options(text).items() if k in accepted})

@@ -1,11 +1,10 @@
 """Typed records to bytes and back: MessagePack, checked against the record's annotations."""
 
-from typing import Any, TypeVar, get_origin
+from typing import Any, get_origin
 
 import msgspec
 import numpy as np
 
-T = TypeVar("T")
 Packed = msgspec.Raw  # a record that is already packed, and is passed on as it is
 _DTYPES = ("<f2", "<f4", "<f8", "<i4", "<i8", "|u1", "<u2", "<u4")
 
@@ -31,7 +30,7 @@ def pack(record: object) -> bytes:
     return msgspec.msgpack.encode(record, enc_hook=_pack_array)
 
 
-def unpack(kind: type[T], packed: bytes) -> T:
+def unpack[T](kind: type[T], packed: bytes) -> T:
     """The record in `packed`. Its arrays are read-only."""
     try:
         return msgspec.msgpack.decode(packed, type=kind, dec_hook=_unpack_array)

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from gridids_flwr.report.result import Result
 
 
-def run(preset: str = "demo", **keys: Any) -> "Result":
+def run(preset: str = "demo", **keys: Any) -> Result:
     """Train as `gridids run` does, with keys as keyword arguments, and return the typed result."""
     from simulations import launcher, settings
 

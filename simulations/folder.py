@@ -48,7 +48,7 @@ class Checkpoint:
         write_atomically(folder / CHECKPOINT, wire.pack(self), secret=True)
 
     @classmethod
-    def load(cls, folder: Path) -> "Checkpoint | None":
+    def load(cls, folder: Path) -> Checkpoint | None:
         path = folder / CHECKPOINT
         try:
             checkpoint = wire.unpack(cls, path.read_bytes()) if path.exists() else None

@@ -19,7 +19,7 @@ class Progress:
         self._first: tuple[int, float] | None = None
         self._printed = 0.0
 
-    def __enter__(self) -> "Progress":
+    def __enter__(self) -> Progress:
         config = self._config
         data = config.dataset + (" (synthetic)" if config.dataset in SYNTHETIC else "")
         self._say(

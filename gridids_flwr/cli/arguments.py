@@ -3,13 +3,13 @@
 import argparse
 import sys
 from collections.abc import Callable, Sequence
-from typing import Any, NoReturn, TypeAlias
+from typing import Any, NoReturn
 
 from gridids_flwr.config import KEYS
 from gridids_flwr.errors import InputError, printable, unknown
 
-Commands: TypeAlias = Any
-Options: TypeAlias = argparse.Namespace
+type Commands = Any
+type Options = argparse.Namespace
 
 
 class Parser(argparse.ArgumentParser):

@@ -27,7 +27,7 @@ def _interrupt(number: int, frame: FrameType | None) -> None:
     raise KeyboardInterrupt
 
 
-def _interrupt_again(lost: "sys.UnraisableHookArgs") -> None:
+def _interrupt_again(lost: sys.UnraisableHookArgs) -> None:
     """Python drops an exception that is raised inside a destructor, so raise this one again."""
     if lost.exc_type is not KeyboardInterrupt:
         sys.__unraisablehook__(lost)

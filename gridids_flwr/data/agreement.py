@@ -75,7 +75,7 @@ def summarise(draft: Draft, rows: Rows, config: Config) -> bytes:
         np.bincount(labels + 1, minlength=len(encoder.classes) + 1),
         np.isnan(values).sum(axis=1),
         np.isinf(values).sum(axis=1),
-        *map(histograms.count, values, draft.edges),
+        *map(histograms.count, values, draft.edges, strict=True),
     ]
     return histograms.packed_counts(np.concatenate(counts))
 
@@ -107,6 +107,7 @@ def advance(draft: Draft, summaries: Iterable[bytes], config: Config) -> Draft:
             encoder.numbers,
             draft.edges,
             np.split(totals, np.cumsum(sizes)[:-1], axis=1),
+            strict=True,
         )
         return Draft(AGREED, replace(encoder, numbers=tuple(numbers)), sites=tally.sites)
     return _after_counts(draft, summaries, config)

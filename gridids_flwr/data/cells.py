@@ -1,7 +1,7 @@
 """A column's cells as numbers or as words."""
 
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from gridids_flwr.arrays import Array
 
-Column: TypeAlias = Any  # a pyarrow Array or ChunkedArray
+type Column = Any  # a pyarrow Array or ChunkedArray
 MISSING = ("", "-", "?", "na", "n/a", "#n/a", "nan", "null", "none", "(empty)")
 _NUMBER = r"^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)$"
 
@@ -33,7 +33,7 @@ def as_numbers(column: Column) -> tuple[Array, Array | None]:
             return to_numpy(column).astype(np.float32, copy=False), None
     try:
         return to_numpy(pc.cast(column, pa.float32())), None
-    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+    except pa.ArrowInvalid, pa.ArrowNotImplementedError:
         pass
     words, positions = as_words(column)
     text = pc.utf8_lower(pc.utf8_trim_whitespace(words))

@@ -52,7 +52,7 @@ class Encoded:
     def __len__(self) -> int:
         return len(self.numbers)
 
-    def take(self, positions: Array | slice) -> "Encoded":
+    def take(self, positions: Array | slice) -> Encoded:
         return Encoded(self.numbers[positions], self.codes[positions], self.labels[positions])
 
     @cached_property

@@ -29,7 +29,7 @@ class Rows:
     def __len__(self) -> int:
         return len(self.labels)
 
-    def take(self, positions: Array) -> "Rows":
+    def take(self, positions: Array) -> Rows:
         return Rows(self.table.take(positions), self.labels.take(positions))
 
 

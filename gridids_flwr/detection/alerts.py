@@ -72,7 +72,7 @@ class Folder:
         confidence = verdicts.confidence[positions].tolist()
         novelty = verdicts.novelty[positions].astype(float).round(3).tolist()
         rows = (self._rows + positions + 1).tolist()
-        alerts = list(map(Alert, rows, kinds, confidence, novelty, stamps, stamps))
+        alerts = list(map(Alert, rows, kinds, confidence, novelty, stamps, stamps, strict=True))
         self._rows += len(table)
 
         ready, kept = alerts, np.arange(len(alerts))

@@ -52,7 +52,7 @@ class Detector:
     @classmethod
     def load(
         cls, path: str | os.PathLike[str], *, false_alarm_rate: float | None = None
-    ) -> "Detector":
+    ) -> Detector:
         model = ModelFile.load(Path(path))
         try:
             detector = cls(model, false_alarm_rate)
@@ -63,7 +63,7 @@ class Detector:
             ) from error
         return detector
 
-    def score(self, frame: "pd.DataFrame") -> "pd.DataFrame":
+    def score(self, frame: pd.DataFrame) -> pd.DataFrame:
         """A row of alert, class, confidence and novelty for each row, under the same index."""
         import pandas as pd  # the command line does without it
 

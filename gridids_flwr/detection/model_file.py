@@ -66,7 +66,7 @@ class ModelFile:
         write_atomically(path, buffer.getvalue())
 
     @classmethod
-    def load(cls, path: Path) -> "ModelFile":
+    def load(cls, path: Path) -> ModelFile:
         try:
             if path.stat().st_size > MAX_BYTES:
                 raise ValueError(f"larger than the limit of {MAX_BYTES >> 20} MB")

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import islice
-from typing import TypeVar
 
 from gridids_flwr.data import cells, names
 from gridids_flwr.data.parser import Block
@@ -15,8 +14,6 @@ from gridids_flwr.detection.alerts import Folder
 from gridids_flwr.detection.detector import Detector, Verdicts
 from gridids_flwr.detection.drift import DriftWatch
 from gridids_flwr.detection.times import Clock
-
-Item = TypeVar("Item")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,7 +42,7 @@ def detect(detector: Detector, blocks: Iterable[Block | None], source: str, outp
         output.write(encode(folder.finish()))
 
 
-def _ahead(items: Iterator[Item]) -> Iterator[Item]:
+def _ahead[Item](items: Iterator[Item]) -> Iterator[Item]:
     """The same items, with the next one made on a second core while this one is used."""
     helper = ThreadPoolExecutor(1)
     try:

@@ -48,7 +48,7 @@ class Clock:
 def _seconds(text: str, day_first: bool) -> float | None:
     try:
         seconds = _parse(text, day_first)
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         return None
     return seconds if 0 <= seconds < _LATEST else None
 

@@ -23,7 +23,7 @@ class Authority:
     certificate: x509.Certificate
 
     @classmethod
-    def create(cls, folder: Path) -> "Authority":
+    def create(cls, folder: Path) -> Authority:
         key, name = ec.generate_private_key(ec.SECP256R1()), _name("GridIDS fleet authority")
         certificate = (
             _builder(name, name, key, _AUTHORITY_DAYS)
@@ -34,7 +34,7 @@ class Authority:
         return cls(key, certificate)
 
     @classmethod
-    def load(cls, folder: Path) -> "Authority":
+    def load(cls, folder: Path) -> Authority:
         try:
             key = serialization.load_pem_private_key((folder / KEY).read_bytes(), None)
             assert isinstance(key, ec.EllipticCurvePrivateKey)

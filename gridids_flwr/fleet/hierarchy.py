@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable
-from typing import TypeVar
 
 from flwr.app import Message
 
@@ -24,8 +23,6 @@ from strategies import loop
 from strategies.cloud import Cloud
 from strategies.edges import EdgeGrid, EdgeState
 from strategies.flower import FlowerStrategy
-
-T = TypeVar("T")
 
 
 def cloud(box: Box, store: Store, *, stay: bool) -> None:
@@ -68,7 +65,7 @@ def _nobody_answered(record: Round) -> bool:
     return not (record.sites or record.late or record.rejected or record.distrusted)
 
 
-def _until_answered(step: Callable[[], T]) -> T:
+def _until_answered[T](step: Callable[[], T]) -> T:
     while True:
         try:
             return step()

@@ -4,7 +4,7 @@ import hashlib
 import ipaddress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 import msgspec
 
@@ -12,7 +12,6 @@ from gridids_flwr.config import Config
 from gridids_flwr.errors import InputError
 from gridids_flwr.files import read_settings, read_toml
 
-T = TypeVar("T")
 FORMAT = 1
 ROSTER, SETTINGS, LINKS = "fleet.json", "box.toml", "links.txt"
 KEY, CERTIFICATE, AUTHORITY = "key.pem", "cert.pem", "authority.pem"
@@ -68,7 +67,7 @@ class Roster(Record, frozen=True, kw_only=True):
         digest = hashlib.sha256(msgspec.json.encode(keys, order="sorted")).hexdigest()
         return f"{self.name}-{digest[:10]}"
 
-    def copy_for(self, member: Member, servers: list[Member]) -> "Roster":
+    def copy_for(self, member: Member, servers: list[Member]) -> Roster:
         """A meter is told of no other meter, or a fleet's folder would grow as its square."""
         if member.role != "meter":
             return self
@@ -88,7 +87,7 @@ class OwnSettings(Record, frozen=True, kw_only=True, omit_defaults=True):
     metrics_port: Annotated[int, msgspec.Meta(ge=0, le=65535)] = 0
 
 
-def convert(values: Any, kind: type[T], source: Path) -> T:
+def convert[T](values: Any, kind: type[T], source: Path) -> T:
     try:
         return msgspec.convert(values, kind, strict=False)
     except msgspec.ValidationError as error:
@@ -140,7 +139,7 @@ class Box:
     _read_at: int = 0
 
     @classmethod
-    def open(cls, folder: Path, *, in_compose: bool = False) -> "Box":
+    def open(cls, folder: Path, *, in_compose: bool = False) -> Box:
         for name in (SETTINGS, ROSTER, KEY, CERTIFICATE, AUTHORITY):
             if not (folder / name).is_file():
                 raise InputError(
@@ -158,7 +157,7 @@ class Box:
                 members = _read_own_roster(self.folder, self.own.name).members
                 self._roster = msgspec.structs.replace(self._roster, members=members)
                 self._read_at = changed
-        except (OSError, InputError):
+        except OSError, InputError:
             pass  # it is being copied in
         return self._roster
 

@@ -67,7 +67,7 @@ def listen(box: Box, admitted: Callable[[], list[Member]], handle: Handler) -> g
             monitor.BYTES.labels("sent").inc(len(response))
         except wire.MalformedError as error:
             refuse(grpc.StatusCode.INVALID_ARGUMENT, str(error))
-        except (grpc.RpcError, StopIteration):
+        except grpc.RpcError, StopIteration:
             refuse(
                 grpc.StatusCode.RESOURCE_EXHAUSTED,
                 f"a message that is cut off, or over {MAX_MESSAGE_BYTES >> 20} MB",

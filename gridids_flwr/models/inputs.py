@@ -19,7 +19,7 @@ class Shape:
     classes: int
 
     @classmethod
-    def of(cls, encoder: Encoder) -> "Shape":
+    def of(cls, encoder: Encoder) -> Shape:
         bins = tuple(count for _, count in encoder.inputs)
         bins = bins if any(bins) else (1,) * len(bins)
         return cls(bins, encoder.binned, encoder.vocabularies, len(encoder.classes))

@@ -1,13 +1,13 @@
 """Layers with the weights and results of Keras's own, arranged for small sizes on a CPU."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from gridids_flwr.models.runtime import keras, tf
 
-Tensor: TypeAlias = Any
+type Tensor = Any
 saved_with_models = keras.saving.register_keras_serializable("gridids")
 
 

@@ -46,7 +46,7 @@ class Blueprint:
     with_novelty: bool
 
     @classmethod
-    def of(cls, config: Config, encoder: Encoder) -> "Blueprint":
+    def of(cls, config: Config, encoder: Encoder) -> Blueprint:
         model = plugins.find(config.model, MODELS)
         accepted = plugins.option_names(model) | plugins.option_names(novelty)
         options = tuple(

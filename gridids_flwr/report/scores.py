@@ -20,7 +20,7 @@ class Truth:
     codes: Array  # -1 where the label is blank
 
     @classmethod
-    def of(cls, labels: Column, encoder: Encoder, benign: Sequence[str] = ()) -> "Truth":
+    def of(cls, labels: Column, encoder: Encoder, benign: Sequence[str] = ()) -> Truth:
         if not encoder.classes:
             words = [cells.label_word(word) for word in benign] or BENIGN
             codes = cells.label_codes(labels, words, other=len(words))
@@ -97,4 +97,5 @@ def accuracy_by_group(
     counted = (truth >= 0) & (groups >= 0)
     is_right = np.mean([truth == predicted for predicted in predictions], axis=0)
     right = np.bincount(groups[counted], is_right[counted], minlength=count)
-    return list(map(share, right, np.bincount(groups[counted], minlength=count)))
+    rows = np.bincount(groups[counted], minlength=count)
+    return list(map(share, right.tolist(), rows.tolist(), strict=True))

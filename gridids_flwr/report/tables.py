@@ -29,7 +29,7 @@ class Table:
     def as_text(self) -> str:
         lines = [list(map(printable, line)) for line in (self.header, *self.rows)]
         widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-        body = ["  ".join(map(str.ljust, line, widths)).rstrip() for line in lines]
+        body = ["  ".join(map(str.ljust, line, widths, strict=True)).rstrip() for line in lines]
         return "\n".join(filter(None, [self.title, *body, self.note]))
 
     def as_markdown(self) -> str:

@@ -23,7 +23,7 @@ class Lesson:
     skewed: bool  # far from the overall mix of classes, and to be averaged under a server
 
     @classmethod
-    def of(cls, rows: Encoded, encoder: Encoder, config: Config) -> "Lesson":
+    def of(cls, rows: Encoded, encoder: Encoder, config: Config) -> Lesson:
         weights = _loss_weights(rows, encoder, config)
         if not (config.skew_correction and encoder.classes and encoder.class_shares):
             return cls(rows, weights, np.zeros(len(encoder.classes), np.float32), len(rows), False)

@@ -18,7 +18,7 @@ class Moments:
     steps: int = 0
 
     @classmethod
-    def fresh(cls, size: int) -> "Moments":
+    def fresh(cls, size: int) -> Moments:
         return cls(np.zeros(size, np.float32), np.zeros(size, np.float32))
 
 
@@ -33,7 +33,7 @@ class Pace:
     epsilon: float = EPSILON
 
     @classmethod
-    def of(cls, config: Config, progress: float, proximal: float = 0.0) -> "Pace":
+    def of(cls, config: Config, progress: float, proximal: float = 0.0) -> Pace:
         """`progress` runs from 0 in the first round toward 1."""
         fall = (1 + math.cos(math.pi * progress)) / 2 if config.schedule == "cosine" else 1
         return cls(

@@ -3,23 +3,20 @@
 import os
 import shlex
 import sys
-import threading
 from collections.abc import Callable
 from typing import Any
 
-from flwr.app import ArrayRecord, RecordDict
+from flwr.app import RecordDict
 from flwr.common.serde import recorddict_from_proto, recorddict_to_proto
 from flwr.proto.recorddict_pb2 import RecordDict as RecordDictProto
 from flwr.supercore.run import Run
 from flwr.supercore.task_identity import TaskIdentity
 from google.protobuf.message import DecodeError
 
-from gridids_flwr.arrays import Array
 from gridids_flwr.process import hidden
 from gridids_flwr.wire import MalformedError
 
 __all__ = ["Run"]
-_parsing = threading.Lock()
 
 
 def serialise(content: RecordDict) -> bytes:
@@ -31,12 +28,6 @@ def deserialise(packed: bytes) -> RecordDict:
         return recorddict_from_proto(RecordDictProto.FromString(packed))
     except (DecodeError, ValueError, TypeError, KeyError) as error:
         raise MalformedError(f"malformed content: {error}") from error
-
-
-def arrays_in(record: ArrayRecord) -> list[Array]:
-    """NumPy reads each header with `ast`, which fails in Python 3.11 if two threads are in it."""
-    with _parsing:
-        return record.to_numpy_ndarrays()
 
 
 def allow_messages() -> None:

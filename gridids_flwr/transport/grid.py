@@ -4,7 +4,7 @@ import itertools
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 from flwr.app import ConfigRecord, Error, Message, RecordDict
 from flwr.serverapp import Grid
@@ -13,7 +13,6 @@ from gridids_flwr import plugins, wire
 from gridids_flwr.errors import InputError, RunError
 from gridids_flwr.transport import flower
 
-T = TypeVar("T")
 # Error codes. A refusal is part of the protocol; the other two end a simulation.
 REFUSED, FAILED, BAD_INPUT = 100, 101, 102
 
@@ -78,7 +77,7 @@ def packed_body(message: Message) -> bytes:
     return body
 
 
-def body_of(message: Message, kind: type[T]) -> T:
+def body_of[T](message: Message, kind: type[T]) -> T:
     return wire.unpack(kind, packed_body(message))
 
 
@@ -94,7 +93,7 @@ def error_reply(message: Message, error: Exception) -> Message:
     return Message(Error(code, plugins.blame(error) or plain), reply_to=message)
 
 
-def call(
+def call[T](
     grid: Grid, message_type: str, requests: Mapping[int, Any], kind: type[T]
 ) -> Iterator[tuple[int, T | Refusal]]:
     """Send each node its request, and give the replies in the same order."""

@@ -24,7 +24,7 @@ _RESTARTS = 3
 
 
 class RayGrid(StreamingGrid):
-    def __init__(self, app: ClientApp, backend: "Future[Any]", supernodes: int | None) -> None:
+    def __init__(self, app: ClientApp, backend: Future[Any], supernodes: int | None) -> None:
         super().__init__()
         self._app, self._backend, self._supernodes = app, backend, supernodes
         self._restarts = 0
