@@ -7,7 +7,7 @@ import numpy as np
 
 from benchmarks.harness import show
 from benchmarks.trials import trial
-from gridids_flwr.data.datasets import default_folder
+from gridids_flwr.data.sets.catalogue import default_folder
 from gridids_flwr.report.result import Result
 
 DATA = default_folder("nsl-kdd").parent

@@ -3,8 +3,8 @@
 import sys
 
 from benchmarks.harness import GRIDIDS, measure, scratch, show
-from gridids_flwr.data import nsl_kdd
-from gridids_flwr.data.datasets import default_folder
+from gridids_flwr.data.sets import nsl_kdd
+from gridids_flwr.data.sets.catalogue import default_folder
 
 
 def main() -> None:

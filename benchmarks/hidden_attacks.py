@@ -5,7 +5,7 @@ import pandas as pd
 from benchmarks.harness import scratch, show
 from benchmarks.tables import nsl
 from benchmarks.trials import tested
-from gridids_flwr.data import nsl_kdd
+from gridids_flwr.data.sets import nsl_kdd
 
 
 def main() -> None:

@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
-from gridids_flwr.data import nsl_kdd
-from gridids_flwr.data.datasets import default_folder
+from gridids_flwr.data.sets import nsl_kdd
+from gridids_flwr.data.sets.catalogue import default_folder
 
 
 def nsl(rows: int, name: str = nsl_kdd.TRAIN, *, fine: bool = False) -> pd.DataFrame:

@@ -9,7 +9,8 @@ from unittest import mock
 import numpy as np
 
 from benchmarks.harness import show
-from gridids_flwr.data import agreement, corpus
+from gridids_flwr.data.encoding import agreement
+from gridids_flwr.data.splitting import corpus
 from gridids_flwr.models import baselines, tae
 from gridids_flwr.models.runtime import keras
 from gridids_flwr.training.learner import Learner

@@ -7,8 +7,8 @@ import numpy as np
 
 from gridids_flwr import wire
 from gridids_flwr.arrays import Array, Random
-from gridids_flwr.data.encoder import Encoded, Encoder
-from gridids_flwr.data.histograms import Sums, packed_counts
+from gridids_flwr.data.encoding.encoder import Encoded, Encoder
+from gridids_flwr.data.encoding.histograms import Sums, packed_counts
 from gridids_flwr.errors import unknown
 
 FALSE_COUNT_FACTOR = 1000

@@ -11,8 +11,8 @@ from clients.letters import Letter, Mail
 from clients.site import Site, unpack_encoder
 from clients.state import PeerState, SiteState
 from gridids_flwr import wire
-from gridids_flwr.data import agreement
-from gridids_flwr.data.agreement import AGREED, Draft
+from gridids_flwr.data.encoding import agreement
+from gridids_flwr.data.encoding.agreement import AGREED, Draft
 from gridids_flwr.detection import profile
 from gridids_flwr.exchange.messages import Trained, Turn
 

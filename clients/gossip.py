@@ -9,7 +9,7 @@ from clients.letters import Letter, Mail
 from clients.site import Site
 from clients.state import SiteState
 from gridids_flwr import wire
-from gridids_flwr.arrays import Array, stream
+from gridids_flwr.arrays import Array, seeded
 from gridids_flwr.exchange import rules
 from gridids_flwr.exchange.codecs import CODECS, SIGN, checked
 from gridids_flwr.exchange.links import Inbound, Outbound
@@ -32,7 +32,7 @@ class Step:
 def _targets(site: Site, number: int) -> list[int]:
     peers = site.host.peer_lists[site.index]
     if site.config.strategy == "random-walk" and peers:
-        return [int(stream(site.config.seed, "peer", number, site.index).choice(peers))]
+        return [int(seeded(site.config.seed, "peer", number, site.index).choice(peers))]
     return peers
 
 
@@ -104,7 +104,7 @@ def vote(site: Site, state: SiteState, mail: Mail, initial: Array, *, active: bo
             received += [np.sign(SIGN.decode(letter.votes, len(initial)))] if letter.votes else []
         except wire.MalformedError as error:
             step.rejected[sender] = str(error)
-    random = stream(config.seed, "train", state.round, site.index)
+    random = seeded(config.seed, "train", state.round, site.index)
     signs = majority_signs(
         work.as_sent(site, state, lambda learner: learner.gradient(weights, random)), received
     )

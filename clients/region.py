@@ -11,8 +11,8 @@ from clients.site import Site, unpack_encoder
 from clients.state import SiteState
 from gridids_flwr import wire
 from gridids_flwr.arrays import Array
-from gridids_flwr.data import corpus
-from gridids_flwr.data.agreement import AGREED, Draft
+from gridids_flwr.data.encoding.agreement import AGREED, Draft
+from gridids_flwr.data.splitting import corpus
 from gridids_flwr.exchange import faults
 from gridids_flwr.exchange.messages import Outcome, Predictions, Turn
 

@@ -11,9 +11,10 @@ from flwr.app import Context
 
 from gridids_flwr import wire
 from gridids_flwr.config import Config
-from gridids_flwr.data import corpus, pca
-from gridids_flwr.data.encoder import Encoded, Encoder
-from gridids_flwr.data.rows import Rows
+from gridids_flwr.data.encoding import pca
+from gridids_flwr.data.encoding.encoder import Encoded, Encoder
+from gridids_flwr.data.reading.records import Records
+from gridids_flwr.data.splitting import corpus
 from gridids_flwr.detection import suspects
 from gridids_flwr.errors import InputError
 from gridids_flwr.exchange import topology
@@ -66,13 +67,13 @@ class Site:
     def attacks(self) -> bool:
         return self.index in topology.attackers(self.config)
 
-    def training_rows(self) -> Rows:
+    def training_rows(self) -> Records:
         source = self.host.corpus
         return (
             source.used_for(corpus.TRAIN) if self._holds_all else source.training_rows(self.index)
         )
 
-    def test_rows(self) -> Rows:
+    def test_rows(self) -> Records:
         source = self.host.corpus
         return source.rows.take(
             np.flatnonzero(

@@ -5,7 +5,7 @@ from flwr.clientapp import ClientApp
 
 from clients import meter, region, state, work
 from clients.site import site_of
-from gridids_flwr.data.agreement import Draft
+from gridids_flwr.data.encoding.agreement import Draft
 from gridids_flwr.exchange.messages import Order, Summaries, Trained, Turn
 from gridids_flwr.transport.grid import body_of, reply
 

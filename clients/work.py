@@ -10,10 +10,10 @@ from clients import attacks
 from clients.site import Site
 from clients.state import SiteState
 from gridids_flwr import plugins, wire
-from gridids_flwr.arrays import Array, stream
-from gridids_flwr.data import agreement
-from gridids_flwr.data.encoder import Encoded
-from gridids_flwr.data.histograms import Sums, packed_counts
+from gridids_flwr.arrays import Array, seeded
+from gridids_flwr.data.encoding import agreement
+from gridids_flwr.data.encoding.encoder import Encoded
+from gridids_flwr.data.encoding.histograms import Sums, packed_counts
 from gridids_flwr.detection import profile
 from gridids_flwr.exchange import rules
 from gridids_flwr.exchange.messages import Trained
@@ -33,7 +33,7 @@ def summarise(site: Site, draft: agreement.Draft) -> bytes:
 
 def _as_told(site: Site, summary: bytes) -> bytes:
     if site.attacks and site.config.attack == "false-summary":
-        return attacks.false_summary(summary, stream(site.config.seed, "attack", 0, site.index))
+        return attacks.false_summary(summary, seeded(site.config.seed, "attack", 0, site.index))
     return summary
 
 
@@ -49,7 +49,7 @@ def start_round(site: Site, state: SiteState, number: int) -> None:
 def local_update(site: Site, state: SiteState, weights: Array, *, proximal: float = 0.0) -> Array:
     """The change of `weights` in this round's training, or what an attacker sends instead."""
     config = site.config
-    random = stream(config.seed, "train", state.round, site.index)
+    random = seeded(config.seed, "train", state.round, site.index)
     pace = Pace.of(config, (state.round - 1) / config.rounds, proximal)
     keeps_moments = (
         config.keep_moments or config.gossips or config.strategy in ("central", "isolated")
@@ -80,7 +80,7 @@ def as_sent(site: Site, state: SiteState, work: Callable[[Learner], Array]) -> A
     attack = plugins.with_options(
         plugins.find(site.config.attack, attacks.ATTACKS), site.config.options
     )
-    random = stream(site.config.seed, "attack", state.round, site.index)
+    random = seeded(site.config.seed, "attack", state.round, site.index)
     return np.asarray(
         attack(attacks.Attacker(learner.rows, prepared.encoder, on_rows, random)), np.float32
     )

@@ -1,4 +1,4 @@
-"""Array types, and the seeded random streams that make a run repeatable."""
+"""Array types, and the seeded randomness that makes a run repeatable."""
 
 import zlib
 from typing import Any
@@ -9,6 +9,6 @@ Array = np.ndarray[Any, Any]
 Random = np.random.Generator
 
 
-def stream(seed: int, purpose: str, *where: int) -> Random:
+def seeded(seed: int, purpose: str, *where: int) -> Random:
     """Randomness that depends only on the seed, its purpose and, say, the round and the site."""
     return np.random.default_rng([seed, zlib.crc32(purpose.encode()), *where])

@@ -10,9 +10,11 @@ from clients.attacks import backdoor_target
 from gridids_flwr import plugins
 from gridids_flwr.arrays import Array
 from gridids_flwr.config import Config, listed
-from gridids_flwr.data import cells, corpus, names, nsl_kdd
-from gridids_flwr.data.encoder import Encoder
-from gridids_flwr.data.rows import by_key
+from gridids_flwr.data.encoding.encoder import Encoder
+from gridids_flwr.data.reading import cells, names
+from gridids_flwr.data.reading.records import by_key
+from gridids_flwr.data.sets import nsl_kdd
+from gridids_flwr.data.splitting import corpus
 from gridids_flwr.report import scores
 from gridids_flwr.report.result import Scores
 

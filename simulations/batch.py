@@ -10,7 +10,7 @@ from flwr.serverapp import Grid
 
 from gridids_flwr import plugins
 from gridids_flwr.config import Config
-from gridids_flwr.data import corpus
+from gridids_flwr.data.splitting import corpus
 from gridids_flwr.errors import InputError, RunError, printable
 from gridids_flwr.report import words
 from gridids_flwr.report.result import Result

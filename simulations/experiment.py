@@ -9,8 +9,10 @@ import numpy as np
 from flwr.serverapp import Grid
 
 from gridids_flwr.config import CLASSICAL, Config
-from gridids_flwr.data import agreement, cells, corpus
-from gridids_flwr.data.encoder import Encoded, Encoder
+from gridids_flwr.data.encoding import agreement
+from gridids_flwr.data.encoding.encoder import Encoded, Encoder
+from gridids_flwr.data.reading import cells
+from gridids_flwr.data.splitting import corpus
 from gridids_flwr.detection import Detector
 from gridids_flwr.detection.model_file import ModelFile
 from gridids_flwr.process import reuse_memory

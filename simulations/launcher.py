@@ -8,7 +8,7 @@ from pathlib import Path
 from flwr.serverapp import Grid
 
 from gridids_flwr.config import Config
-from gridids_flwr.data import corpus
+from gridids_flwr.data.splitting import corpus
 from gridids_flwr.detection.model_file import ModelFile
 from gridids_flwr.errors import InputError
 from gridids_flwr.report.result import Result

@@ -10,8 +10,8 @@ import numpy as np
 
 from gridids_flwr import __version__
 from gridids_flwr.config import SYNTHETIC, Config
-from gridids_flwr.data import corpus
-from gridids_flwr.data.encoder import Encoder
+from gridids_flwr.data.encoding.encoder import Encoder
+from gridids_flwr.data.splitting import corpus
 from gridids_flwr.detection.model_file import TrainingFile
 from gridids_flwr.exchange import topology
 from gridids_flwr.report.result import Privacy, Result, Round

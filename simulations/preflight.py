@@ -7,8 +7,10 @@ import numpy as np
 from clients.attacks import ATTACKS
 from gridids_flwr import plugins
 from gridids_flwr.config import CLASSICAL, NETWORKS, Config
-from gridids_flwr.data import cells, corpus, survey
-from gridids_flwr.data.datasets import DATASETS, locate
+from gridids_flwr.data.encoding import survey
+from gridids_flwr.data.reading import cells
+from gridids_flwr.data.sets.catalogue import DATASETS, locate
+from gridids_flwr.data.splitting import corpus
 from gridids_flwr.errors import InputError, unknown
 from gridids_flwr.exchange import rules, topology
 from simulations import settings

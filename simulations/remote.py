@@ -7,8 +7,8 @@ from pathlib import Path
 from flwr.serverapp import Grid
 
 from gridids_flwr.config import Config
-from gridids_flwr.data.encoder import UNLABELLED_CLASSES, Encoder
-from gridids_flwr.data.histograms import tally_of
+from gridids_flwr.data.encoding.encoder import UNLABELLED_CLASSES, Encoder
+from gridids_flwr.data.encoding.histograms import tally_of
 from gridids_flwr.detection.model_file import ModelFile, TrainingFile
 from gridids_flwr.errors import InputError
 from gridids_flwr.exchange.messages import SCORE, Trained

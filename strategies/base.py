@@ -8,8 +8,8 @@ from flwr.serverapp import Grid
 from gridids_flwr import wire
 from gridids_flwr.arrays import Array
 from gridids_flwr.config import Config
-from gridids_flwr.data import agreement
-from gridids_flwr.data.encoder import Encoder
+from gridids_flwr.data.encoding import agreement
+from gridids_flwr.data.encoding.encoder import Encoder
 from gridids_flwr.detection import profile
 from gridids_flwr.exchange import messages
 from gridids_flwr.exchange.messages import Summaries, Trained

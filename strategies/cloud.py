@@ -6,7 +6,7 @@ import numpy as np
 
 from gridids_flwr import wire
 from gridids_flwr.arrays import Array
-from gridids_flwr.data.encoder import Encoder
+from gridids_flwr.data.encoding.encoder import Encoder
 from gridids_flwr.exchange.codecs import CODECS, FLOAT32
 from gridids_flwr.exchange.messages import ORDER, Order, Trained, Update
 from gridids_flwr.report.result import Round, Traffic

@@ -14,7 +14,7 @@ from flwr.serverapp import Grid
 from gridids_flwr import wire
 from gridids_flwr.arrays import Array
 from gridids_flwr.config import Config
-from gridids_flwr.data.encoder import Encoder
+from gridids_flwr.data.encoding.encoder import Encoder
 from gridids_flwr.exchange import faults, topology
 from gridids_flwr.exchange.codecs import CODECS
 from gridids_flwr.exchange.messages import ORDER, Order, Summaries, Update

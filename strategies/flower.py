@@ -11,9 +11,9 @@ from flwr.serverapp import Grid
 from flwr.serverapp import strategy as built_in
 
 from gridids_flwr import plugins, wire
-from gridids_flwr.arrays import Array, stream
+from gridids_flwr.arrays import Array, seeded
 from gridids_flwr.config import FLOWER_STRATEGIES, Config
-from gridids_flwr.data.encoder import Encoder
+from gridids_flwr.data.encoding.encoder import Encoder
 from gridids_flwr.errors import InputError, RunError
 from gridids_flwr.exchange import faults
 from gridids_flwr.exchange.codecs import checked
@@ -72,7 +72,7 @@ class FlowerStrategy(Federation):
 
     def train_round(self, number: int) -> Round:
         # Flower samples nodes with Python's global generator.
-        random.seed(int(stream(self.config.seed, "flower", number).integers(2**62)))
+        random.seed(int(seeded(self.config.seed, "flower", number).integers(2**62)))
         settings = ConfigRecord({"encoder": wire.pack(self.encoder), "server-round": number})
         absent, late = faults.absent(self.config, number), faults.late(self.config, number)
         orders = self.strategy.configure_train(

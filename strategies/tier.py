@@ -9,7 +9,7 @@ import numpy as np
 from gridids_flwr import plugins, wire
 from gridids_flwr.arrays import Array
 from gridids_flwr.config import Config
-from gridids_flwr.data.encoder import Encoder
+from gridids_flwr.data.encoding.encoder import Encoder
 from gridids_flwr.errors import RunError
 from gridids_flwr.exchange import faults, rules
 from gridids_flwr.exchange.codecs import CODECS, FLOAT32, checked

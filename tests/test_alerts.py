@@ -10,8 +10,8 @@ import pyarrow as pa
 import pytest
 from ocsf_json_schema import OcsfJsonSchemaEmbedded, get_ocsf_schema
 
+from gridids_flwr.data.reading.times import Clock
 from gridids_flwr.detection.formats import csv_text
-from gridids_flwr.detection.times import Clock
 from tests.support import GRIDIDS, flows
 
 HOSTILE = 'a|b=c\\d"\n<script>, dst=203.0.113.9'

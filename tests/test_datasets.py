@@ -7,15 +7,16 @@ from socketserver import TCPServer
 import numpy as np
 import pytest
 
-from gridids_flwr.arrays import stream
-from gridids_flwr.data import corpus, demo_pmu, download, splits
+from gridids_flwr.arrays import seeded
+from gridids_flwr.data.sets import demo_pmu, download
+from gridids_flwr.data.splitting import corpus, splits
 from gridids_flwr.errors import RunError
 from tests.support import configured, flows, free_ports, simulated
 
 
 def test_blocks_are_runs_of_consecutive_rows_in_every_class():
     labels = np.repeat([0, 1], [2500, 100])
-    held = splits.blocks(labels, 0.2, stream(0, "test"))
+    held = splits.blocks(labels, 0.2, seeded(0, "test"))
     assert (held[:2500].sum(), held[2500:].sum()) == (500, 20)
     assert np.abs(np.diff(held.astype(int))).sum() <= 2 * (4 + 2)
 
@@ -49,7 +50,7 @@ def test_a_site_column_names_the_sites(tmp_path, refused):
 )
 def test_fifteen_generated_files_in_the_msu_ornl_layout(tmp_path, suffix, names, split):
     for number in range(1, 16):
-        rows = demo_pmu.generate(50, stream(number, "file"))
+        rows = demo_pmu.generate(50, seeded(number, "file"))
         frame = rows.table.to_pandas()
         frame["marker"] = [
             names[("natural", "attack", "no-events").index(label)]

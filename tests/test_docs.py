@@ -135,5 +135,5 @@ def test_the_wheel_is_complete_and_the_detector_installs_alone(tmp_path, demo_ru
     (packages,) = tmp_path.glob("edge/lib/*/site-packages")
     assert not (packages / "tensorflow").exists()
     assert (packages / "simulations/presets/demo.toml").exists() and (
-        packages / "gridids_flwr/data/downloads.toml"
+        packages / "gridids_flwr/data/sets/downloads.toml"
     ).exists()

@@ -7,18 +7,19 @@ import pytest
 
 from clients import attacks
 from gridids_flwr import wire
-from gridids_flwr.arrays import stream
+from gridids_flwr.arrays import seeded
 from gridids_flwr.config import Config
-from gridids_flwr.data import agreement, demo_pmu, histograms, pca
-from gridids_flwr.data.encoder import Category, Encoder, Number
-from gridids_flwr.data.rows import Rows
+from gridids_flwr.data.encoding import agreement, histograms, pca
+from gridids_flwr.data.encoding.encoder import Category, Encoder, Number
+from gridids_flwr.data.reading.records import Records
+from gridids_flwr.data.sets import demo_pmu
 from tests.support import flows
 
 TABLE = Config(dataset="table")
 
 
 def rows_of(frame):
-    return Rows(
+    return Records(
         pa.Table.from_pandas(frame.drop(columns="Label"), preserve_index=False),
         pa.array(frame["Label"].tolist()),
     )
@@ -50,7 +51,7 @@ def test_a_row_is_encoded_as_on_paper():
 
 def test_knots_resolve_values_that_differ_from_the_fourth_digit_on():
     volts = np.random.default_rng(0).normal(131_000, 20, 4000).astype(np.float32)
-    sites = [Rows(pa.table({"v": part}), pa.array([""] * 1000)) for part in np.split(volts, 4)]
+    sites = [Records(pa.table({"v": part}), pa.array([""] * 1000)) for part in np.split(volts, 4)]
     (number,) = agree(sites).numbers
     shares = np.histogram(volts, number.knots)[0] / len(volts)
     np.testing.assert_allclose(shares, 1 / number.bins, atol=0.03)
@@ -69,7 +70,7 @@ def test_a_summary_does_not_grow_with_the_rows_and_holds_no_rare_word():
 
 
 def false_summary(summary):
-    return attacks.false_summary(summary, stream(0, "lie"))
+    return attacks.false_summary(summary, seeded(0, "lie"))
 
 
 def test_one_false_summary_leaves_knots_between_the_classes():
@@ -126,7 +127,7 @@ def test_sites_agree_whatever_their_columns_order_and_classes():
 
 
 def test_an_open_line_is_flagged_and_never_a_gap():
-    rows = demo_pmu.generate(500, stream(0, "pmu"))
+    rows = demo_pmu.generate(500, seeded(0, "pmu"))
     encoder = agreement.agree_alone(rows, Config(dataset="demo-pmu"))
     numbers, open_line = encoder.encode(rows).numbers, np.isinf(rows.table["R1-PA:Z"].to_numpy())
     flag = max(position for position, (name, _) in enumerate(encoder.inputs) if name == "R1-PA:Z")

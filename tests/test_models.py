@@ -3,7 +3,8 @@ import pytest
 
 from gridids_flwr import wire
 from gridids_flwr.config import NETWORKS
-from gridids_flwr.data import agreement, corpus
+from gridids_flwr.data.encoding import agreement
+from gridids_flwr.data.splitting import corpus
 from gridids_flwr.detection import Detector
 from gridids_flwr.errors import InputError
 from gridids_flwr.exchange.messages import Trained

@@ -5,8 +5,8 @@ import pytest
 from scipy import stats
 
 from gridids_flwr import wire
-from gridids_flwr.data import nsl_kdd
-from gridids_flwr.data.agreement import FIRST_COUNT, Draft
+from gridids_flwr.data.encoding.agreement import FIRST_COUNT, Draft
+from gridids_flwr.data.sets import nsl_kdd
 from gridids_flwr.exchange import messages
 from gridids_flwr.exchange.messages import Order, Summaries, Trained, Update
 from gridids_flwr.training import batches, privacy

@@ -8,7 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gridids_flwr.config import Config
-from gridids_flwr.data import cells, names, nsl_kdd, own_table, reader
+from gridids_flwr.data.reading import cells, names, reader
+from gridids_flwr.data.sets import nsl_kdd, own_table
 from gridids_flwr.errors import InputError
 
 CLEAN = "bytes,rate,state,label\n10,0.5,SF,normal\n2000,1.25,S0,dos\n30,inf,SF,None\n"

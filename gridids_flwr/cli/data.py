@@ -30,10 +30,10 @@ def add_commands(commands: Commands) -> None:
 
 def fetch(options: Options) -> None:
     """Download a public data set, and check its checksums"""
-    from gridids_flwr.data import datasets, download
+    from gridids_flwr.data.sets import catalogue, download
 
-    address, files = download.catalogue(options.name)
-    folder = datasets.default_folder(options.name)
+    address, files = download.listing(options.name)
+    folder = catalogue.default_folder(options.name)
     fetched = download.fetch(options.mirror or address, files, folder)
     print(f"{folder}: all {len(files)} files match their checksums ({fetched} downloaded)")
 
@@ -49,10 +49,10 @@ def check(options: Options) -> None:
 
 def generate(options: Options) -> None:
     """Write synthetic rows to a CSV file"""
-    from gridids_flwr.data import datasets
+    from gridids_flwr.data.sets import catalogue
     from gridids_flwr.files import write_atomically
 
     if options.out.exists():
         raise InputError(f"{options.out} exists; choose another --out")
-    write_atomically(options.out, datasets.generate_csv(options.name, options.rows, options.seed))
+    write_atomically(options.out, catalogue.generate_csv(options.name, options.rows, options.seed))
     print(f"Wrote {options.rows:,} synthetic rows to {options.out}")

@@ -50,7 +50,7 @@ def _add_dates(parser: Parser) -> None:
 
 def detect(options: Options) -> None:
     """Score a file, standard input or a growing log, and print alerts"""
-    from gridids_flwr.detection import Detector, sources, stream
+    from gridids_flwr.detection import Detector, pipeline, sources
 
     def write(text: bytes) -> None:
         sys.stdout.buffer.write(text)
@@ -61,12 +61,12 @@ def detect(options: Options) -> None:
     if detector.model.manifest.synthetic:
         say("this model was trained on synthetic data")
     day_first = _DAY_FIRST.get(options.dates)
-    output = stream.Output(
+    output = pipeline.Output(
         format=options.format, window=options.window, day_first=day_first, write=write, warn=say
     )
     blocks = sources.blocks(options.file, detector.encoder.positional, follow=options.follow)
     try:
-        stream.detect(
+        pipeline.detect(
             detector, blocks, "standard input" if options.file == "-" else options.file, output
         )
     except KeyboardInterrupt:

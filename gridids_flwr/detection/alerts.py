@@ -11,10 +11,10 @@ import numpy as np
 import pyarrow as pa
 
 from gridids_flwr.arrays import Array
-from gridids_flwr.data import cells, names
+from gridids_flwr.data.reading import cells, names
+from gridids_flwr.data.reading.times import IN_DOUBT, Clock
 from gridids_flwr.detection.detector import Detector, Verdicts
 from gridids_flwr.detection.explain import Explainer
-from gridids_flwr.detection.times import IN_DOUBT, Clock
 
 MAX_OPEN = 10_000
 MAX_TEXT = 200
@@ -49,7 +49,7 @@ class _Window:
     sent: bool = False
 
 
-class Folder:
+class Deduplicator:
     """Repeats of one class from one source, within `window` seconds, become one alert."""
 
     def __init__(

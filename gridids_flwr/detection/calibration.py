@@ -8,14 +8,14 @@ import numpy as np
 import pyarrow as pa
 
 from gridids_flwr.arrays import Array
-from gridids_flwr.data import cells, names
-from gridids_flwr.data.reader import naming, read_blocks
-from gridids_flwr.data.survey import BENIGN
+from gridids_flwr.data.encoding.survey import BENIGN
+from gridids_flwr.data.reading import cells, names
+from gridids_flwr.data.reading.reader import naming, read_blocks
+from gridids_flwr.data.reading.times import IN_DOUBT, Clock
 from gridids_flwr.detection import profile
 from gridids_flwr.detection.alerts import column_with_role
 from gridids_flwr.detection.detector import Detector
 from gridids_flwr.detection.model_file import ModelFile
-from gridids_flwr.detection.times import IN_DOUBT, Clock
 from gridids_flwr.errors import InputError
 
 DEFAULT_RATE = 0.01

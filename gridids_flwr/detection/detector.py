@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 
 from gridids_flwr.arrays import Array
-from gridids_flwr.data.encoder import UNLABELLED_CLASSES, Encoded
-from gridids_flwr.data.reader import flat_table
+from gridids_flwr.data.encoding.encoder import UNLABELLED_CLASSES, Encoded
+from gridids_flwr.data.reading.reader import flat_table
 from gridids_flwr.detection import profile
 from gridids_flwr.detection.litert import LiteNetwork
 from gridids_flwr.detection.model_file import ModelFile

@@ -7,7 +7,7 @@ the three whose change lowers the alert's score most are named.
 import numpy as np
 
 from gridids_flwr.arrays import Array
-from gridids_flwr.data.encoder import Encoded
+from gridids_flwr.data.encoding.encoder import Encoded
 from gridids_flwr.detection import profile
 from gridids_flwr.detection.detector import Detector, Verdicts
 from gridids_flwr.detection.litert import LiteNetwork

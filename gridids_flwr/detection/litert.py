@@ -3,8 +3,8 @@
 from ai_edge_litert.interpreter import Interpreter
 
 from gridids_flwr.arrays import Array
-from gridids_flwr.data import fixed_batches
-from gridids_flwr.data.encoder import Encoded
+from gridids_flwr.data.encoding import fixed_batches
+from gridids_flwr.data.encoding.encoder import Encoded
 from gridids_flwr.process import silenced
 
 _BATCHES = (32, 512)

@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from gridids_flwr.data.encoder import Encoder
+from gridids_flwr.data.encoding.encoder import Encoder
 from gridids_flwr.detection.profile import Profile, Thresholds
 from gridids_flwr.errors import InputError
 from gridids_flwr.files import write_atomically

@@ -9,8 +9,8 @@ import numpy as np
 
 from gridids_flwr.arrays import Array
 from gridids_flwr.config import Config
-from gridids_flwr.data.encoder import Encoded, Encoder
-from gridids_flwr.data.histograms import tally_of
+from gridids_flwr.data.encoding.encoder import Encoded, Encoder
+from gridids_flwr.data.encoding.histograms import tally_of
 
 MARGIN_EDGES = np.r_[0, np.geomspace(0.25, 256, 41)]
 ERROR_EDGES = np.geomspace(1e-6, 10, 337)

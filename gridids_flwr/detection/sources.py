@@ -8,8 +8,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from gridids_flwr.data.parser import Block, Parser
-from gridids_flwr.data.reader import PIECE_BYTES, naming, read_blocks, whole_lines
+from gridids_flwr.data.reading.parser import Block, Parser
+from gridids_flwr.data.reading.reader import PIECE_BYTES, naming, read_blocks, whole_lines
 from gridids_flwr.errors import InputError
 
 IDLE_SECONDS = 0.2

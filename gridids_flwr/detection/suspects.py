@@ -7,7 +7,7 @@ single columns do not, so they decide which rows it is not shown.
 import numpy as np
 
 from gridids_flwr.arrays import Array
-from gridids_flwr.data.encoder import Encoded, Encoder
+from gridids_flwr.data.encoding.encoder import Encoded, Encoder
 from gridids_flwr.detection.profile import bins_of
 
 USUAL_FAR_SHARE = 0.02  # of clean traffic that lies past the far fence anyway

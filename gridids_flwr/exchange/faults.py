@@ -2,13 +2,13 @@
 
 from functools import lru_cache
 
-from gridids_flwr.arrays import Array, stream
+from gridids_flwr.arrays import Array, seeded
 from gridids_flwr.config import Config
 
 
 @lru_cache(maxsize=8)
 def _draws(seed: int, purpose: str, round_number: int, count: int) -> Array:
-    return stream(seed, purpose, round_number).random(count)
+    return seeded(seed, purpose, round_number).random(count)
 
 
 def absent(config: Config, round_number: int) -> Array:
@@ -31,6 +31,6 @@ def failed_edges(config: Config, round_number: int) -> Array:
 def lost(config: Config, round_number: int, sender: int, receiver: int) -> bool:
     return bool(
         config.message_loss
-        and stream(config.seed, "loss", round_number, sender, receiver).random()
+        and seeded(config.seed, "loss", round_number, sender, receiver).random()
         < config.message_loss
     )

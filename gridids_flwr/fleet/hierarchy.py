@@ -6,7 +6,7 @@ from collections.abc import Callable
 from flwr.app import Message
 
 from gridids_flwr import wire
-from gridids_flwr.data.encoder import Encoder
+from gridids_flwr.data.encoding.encoder import Encoder
 from gridids_flwr.errors import NoSummaryError
 from gridids_flwr.exchange import faults
 from gridids_flwr.exchange.messages import FINISH, ORDER, Order, Summaries, Trained, Update

@@ -12,7 +12,7 @@ from sklearn.svm import SVC
 
 from gridids_flwr.arrays import Array
 from gridids_flwr.config import Config
-from gridids_flwr.data.encoder import Encoded, Encoder
+from gridids_flwr.data.encoding.encoder import Encoded, Encoder
 
 _ESTIMATORS: dict[str, Callable[[int], Any]] = {
     "svm": lambda _: SVC(C=10, cache_size=1000),

@@ -6,7 +6,7 @@ from pathlib import Path
 from gridids_flwr import __version__, wire
 from gridids_flwr.arrays import Array
 from gridids_flwr.config import SYNTHETIC, Config
-from gridids_flwr.data.encoder import Encoder
+from gridids_flwr.data.encoding.encoder import Encoder
 from gridids_flwr.detection import profile
 from gridids_flwr.detection.model_file import Manifest, ModelFile, TrainingFile
 from gridids_flwr.exchange.messages import Trained

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
-from gridids_flwr.data.encoder import Encoder
+from gridids_flwr.data.encoding.encoder import Encoder
 from gridids_flwr.models.layers import Bins, OneHot, Spread, Tensor
 from gridids_flwr.models.runtime import keras
 

@@ -11,7 +11,7 @@ import numpy as np
 from gridids_flwr import plugins
 from gridids_flwr.arrays import Array
 from gridids_flwr.config import Config
-from gridids_flwr.data.encoder import Encoder
+from gridids_flwr.data.encoding.encoder import Encoder
 from gridids_flwr.errors import InputError
 from gridids_flwr.models import baselines
 from gridids_flwr.models.inputs import Inputs, Shape

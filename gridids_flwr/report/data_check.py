@@ -7,8 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from gridids_flwr.config import Config
-from gridids_flwr.data import cells, corpus, leaks, names, nsl_kdd, survey
-from gridids_flwr.data.layout import NoHeaderError
+from gridids_flwr.data.encoding import leaks, survey
+from gridids_flwr.data.reading import cells, names
+from gridids_flwr.data.reading.layout import NoHeaderError
+from gridids_flwr.data.sets import nsl_kdd
+from gridids_flwr.data.splitting import corpus
 from gridids_flwr.errors import InputError
 from gridids_flwr.report import words
 

@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from gridids_flwr.config import KEYS, Config, listed
-from gridids_flwr.data.datasets import DATASETS
-from gridids_flwr.data.reader import naming, table_files
-from gridids_flwr.data.rows import Rows, concatenate
+from gridids_flwr.data.reading.reader import naming, table_files
+from gridids_flwr.data.reading.records import Records, concatenate
+from gridids_flwr.data.sets.catalogue import DATASETS
 from gridids_flwr.detection import Detector
 from gridids_flwr.errors import InputError
 from gridids_flwr.files import sha256_of
@@ -26,7 +26,7 @@ def evaluate(detector: Detector, path: Path) -> Evaluation:
     manifest = detector.model.manifest
     config = Config.from_keys({key: value for key, value in manifest.config.items() if key in KEYS})
     known = {file.sha256: file for file in manifest.files}
-    parts: list[Rows] = []
+    parts: list[Records] = []
     held_out_only = False
     for file in table_files(path):
         rows = DATASETS[config.dataset].read(file, config)

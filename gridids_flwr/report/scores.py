@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from gridids_flwr.arrays import Array
-from gridids_flwr.data import cells
-from gridids_flwr.data.cells import Column
-from gridids_flwr.data.encoder import UNLABELLED_CLASSES, Encoder
-from gridids_flwr.data.survey import BENIGN
+from gridids_flwr.data.encoding.encoder import UNLABELLED_CLASSES, Encoder
+from gridids_flwr.data.encoding.survey import BENIGN
+from gridids_flwr.data.reading import cells
+from gridids_flwr.data.reading.cells import Column
 from gridids_flwr.report.result import ClassScores, Rates, Scores
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from gridids_flwr.arrays import Array, Random
 from gridids_flwr.config import TIERED, Config
-from gridids_flwr.data.encoder import Encoded, Encoder
+from gridids_flwr.data.encoding.encoder import Encoded, Encoder
 from gridids_flwr.training.lesson import Lesson
 from gridids_flwr.training.optimizer import Pace
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from gridids_flwr.arrays import Array, Random
 from gridids_flwr.config import Config
-from gridids_flwr.data.encoder import Encoded, Encoder
+from gridids_flwr.data.encoding.encoder import Encoded, Encoder
 from gridids_flwr.models.network import network_for
 from gridids_flwr.training import batches, privacy
 from gridids_flwr.training.lesson import Lesson

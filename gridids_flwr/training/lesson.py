@@ -6,7 +6,7 @@ import numpy as np
 
 from gridids_flwr.arrays import Array
 from gridids_flwr.config import Config
-from gridids_flwr.data.encoder import Encoded, Encoder
+from gridids_flwr.data.encoding.encoder import Encoded, Encoder
 
 OVERALL_MIX, LARGEST_RATIO = 0.05, 1.5
 SKEWED = 0.2  # the share of rows that would have to change class to give the overall mix

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from gridids_flwr.arrays import Array
-from gridids_flwr.data import fixed_batches
-from gridids_flwr.data.encoder import Encoded
+from gridids_flwr.data.encoding import fixed_batches
+from gridids_flwr.data.encoding.encoder import Encoded
 from gridids_flwr.models.layers import Tensor
 from gridids_flwr.models.network import Network
 from gridids_flwr.models.runtime import tf, tracing

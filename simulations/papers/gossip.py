@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from gridids_flwr.config import GOSSIP
-from gridids_flwr.data import msu_ornl
-from gridids_flwr.data.datasets import locate
+from gridids_flwr.data.sets import msu_ornl
+from gridids_flwr.data.sets.catalogue import locate
 from gridids_flwr.errors import InputError
 from gridids_flwr.report import plots, sections, statistics
 from gridids_flwr.report.page import Section

@@ -8,11 +8,13 @@ from pathlib import Path
 
 import numpy as np
 
-from gridids_flwr.arrays import Array, stream
+from gridids_flwr.arrays import Array, seeded
 from gridids_flwr.config import Config
-from gridids_flwr.data import cells, names, own_table, splits
-from gridids_flwr.data.datasets import DATASETS, generate_in_parts, locate
-from gridids_flwr.data.rows import MAX_CELLS, Rows, by_key, concatenate
+from gridids_flwr.data.reading import cells, names
+from gridids_flwr.data.reading.records import MAX_CELLS, Records, by_key, concatenate
+from gridids_flwr.data.sets import own_table
+from gridids_flwr.data.sets.catalogue import DATASETS, generate_in_parts, locate
+from gridids_flwr.data.splitting import splits
 from gridids_flwr.errors import InputError
 from gridids_flwr.files import DataFile, sha256_of
 
@@ -23,7 +25,7 @@ _loading = threading.Lock()
 
 @dataclass(frozen=True)
 class Corpus:
-    rows: Rows
+    rows: Records
     sources: list[DataFile]
     use: Array  # TRAIN, VALIDATION or TEST, for each row
     owners: Array  # each row's site; -1 for a test row that belongs to none
@@ -42,10 +44,10 @@ class Corpus:
         sizes = np.bincount(self.owners[training], minlength=len(self.site_names))
         return np.split(ordered, np.cumsum(sizes)[:-1])
 
-    def training_rows(self, site: int) -> Rows:
+    def training_rows(self, site: int) -> Records:
         return self.rows.take(self._by_site[site])
 
-    def used_for(self, use: int) -> Rows:
+    def used_for(self, use: int) -> Records:
         return self.rows.take(np.flatnonzero(self.use == use))
 
 
@@ -74,7 +76,7 @@ def load(config: Config, *, first_file: int = 0) -> Corpus:
 @lru_cache(maxsize=1)
 def _read(
     config: Config, files: tuple[Path, ...], _stamps: object
-) -> tuple[Rows, list[DataFile], list[str]]:
+) -> tuple[Records, list[DataFile], list[str]]:
     if not files:
         rows = generated(config)
         return rows, [DataFile(f"{config.dataset} (synthetic)", "", len(rows))], []
@@ -89,18 +91,18 @@ def _read(
     return concatenate(parts), sources, unshared
 
 
-def generated(config: Config) -> Rows:
+def generated(config: Config) -> Records:
     schema = DATASETS[config.dataset].schema
     assert schema
     count = math.ceil(config.sites * config.site_rows / (1 - config.test_share))
     if count * len(schema.columns) > MAX_CELLS:
         raise InputError(f"sites times site-rows passes the limit of {MAX_CELLS:,} cells")
     return concatenate(
-        list(generate_in_parts(config.dataset, count, stream(config.seed, "generate")))
+        list(generate_in_parts(config.dataset, count, seeded(config.seed, "generate")))
     )
 
 
-def _unshared_columns(parts: list[Rows], sources: list[DataFile]) -> list[str]:
+def _unshared_columns(parts: list[Records], sources: list[DataFile]) -> list[str]:
     keys = [set(by_key(part.table)) for part in parts]
     shared = set.intersection(*keys)
     if 2 * len(shared) <= max(map(len, keys)):
@@ -116,7 +118,7 @@ def _unshared_columns(parts: list[Rows], sources: list[DataFile]) -> list[str]:
 
 def hold_out(labels: Array, share: float, config: Config, purpose: str, *where: int) -> Array:
     """A mask of `share` of the rows, drawn in the way of the run's split."""
-    random = stream(config.seed, purpose, *where)
+    random = seeded(config.seed, purpose, *where)
     if config.split == "blocks":
         return splits.blocks(labels, share, random)
     return splits.random_rows(len(labels), share, random)
@@ -130,7 +132,7 @@ def label_ids(labels: cells.Column) -> Array:
 
 
 def _split(parts: list[Array], config: Config, first_file: int, *, tested: bool) -> list[Array]:
-    whole_files = splits.random_rows(len(parts), config.test_share, stream(config.seed, "files"))
+    whole_files = splits.random_rows(len(parts), config.test_share, seeded(config.seed, "files"))
     if config.split == "files" and not tested and whole_files.all():
         raise InputError("split=files needs a folder with more files than it holds out")
     uses = []
@@ -171,7 +173,7 @@ def _deal(corpus: Corpus, config: Config) -> tuple[Array, list[str]]:
     if config.sites > training.sum():
         raise InputError(f"sites={config.sites} is more than the {training.sum()} training rows")
     labels = label_ids(corpus.rows.labels)
-    random = stream(config.seed, "partition")
+    random = seeded(config.seed, "partition")
     shares = random.dirichlet([config.alpha] * config.sites, labels.max() + 1)
     owners = np.zeros(len(labels), np.int64)
     for part in (training, ~training):  # held-out rows follow their site's mix of classes

@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 
 from gridids_flwr.arrays import Array, Random
-from gridids_flwr.data import nsl_kdd
-from gridids_flwr.data.rows import Rows
+from gridids_flwr.data.reading.records import Records
+from gridids_flwr.data.sets import nsl_kdd
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ _TRAFFIC = (
 )
 
 
-def generate(count: int, random: Random) -> Rows:
+def generate(count: int, random: Random) -> Records:
     kinds = random.choice(len(_TRAFFIC), count, p=[traffic.share for traffic in _TRAFFIC])
 
     def typical(name: str) -> Array:
@@ -106,4 +106,4 @@ def generate(count: int, random: Random) -> Rows:
             for n, c in ordered.items()
         }
     )
-    return Rows(table, words([traffic.label for traffic in _TRAFFIC], kinds))
+    return Records(table, words([traffic.label for traffic in _TRAFFIC], kinds))

@@ -9,11 +9,12 @@ import pyarrow.compute as pc
 
 from gridids_flwr.arrays import Array
 from gridids_flwr.config import Config, listed
-from gridids_flwr.data import cells, msu_ornl, names
-from gridids_flwr.data.cells import Column
-from gridids_flwr.data.encoder import Category, Encoder, Number
-from gridids_flwr.data.layout import MAX_COLUMNS
-from gridids_flwr.data.rows import Rows
+from gridids_flwr.data.encoding.encoder import Category, Encoder, Number
+from gridids_flwr.data.reading import cells, names
+from gridids_flwr.data.reading.cells import Column
+from gridids_flwr.data.reading.layout import MAX_COLUMNS
+from gridids_flwr.data.reading.records import Records
+from gridids_flwr.data.sets import msu_ornl
 from gridids_flwr.errors import InputError, NoSummaryError
 from gridids_flwr.wire import MalformedError
 
@@ -48,7 +49,7 @@ class Survey:
             raise MalformedError("a survey past the limits")
 
 
-def survey(rows: Rows, config: Config) -> Survey:
+def survey(rows: Records, config: Config) -> Survey:
     if config.private:  # only the names of columns, which no row can change
         return Survey(0, dict.fromkeys(rows.table.column_names, ColumnFacts("number", {})), {})
     columns = {}

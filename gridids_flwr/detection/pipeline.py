@@ -5,15 +5,15 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import islice
 
-from gridids_flwr.data import cells, names
-from gridids_flwr.data.parser import Block
-from gridids_flwr.data.reader import naming
-from gridids_flwr.data.rows import by_key, not_a_number
+from gridids_flwr.data.reading import cells, names
+from gridids_flwr.data.reading.parser import Block
+from gridids_flwr.data.reading.reader import naming
+from gridids_flwr.data.reading.records import by_key, not_a_number
+from gridids_flwr.data.reading.times import Clock
 from gridids_flwr.detection import formats
-from gridids_flwr.detection.alerts import Folder
+from gridids_flwr.detection.alerts import Deduplicator
 from gridids_flwr.detection.detector import Detector, Verdicts
 from gridids_flwr.detection.drift import DriftWatch
-from gridids_flwr.detection.times import Clock
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,13 +33,13 @@ def detect(detector: Detector, blocks: Iterable[Block | None], source: str, outp
             output.write(header + formats.score_lines(verdicts, detector.classes, row))
             header, row = b"", row + len(verdicts.alerts)
         return
-    folder = Folder(detector, Clock(output.day_first), output.window, output.warn)
+    repeats = Deduplicator(detector, Clock(output.day_first), output.window, output.warn)
     encode = formats.ALERT_FORMATS[output.format]
     try:
         for item in judged:
-            output.write(encode(folder.add(item[0].table, item[1]) if item else folder.on_idle()))
+            output.write(encode(repeats.add(item[0].table, item[1]) if item else repeats.on_idle()))
     finally:  # also on an error or a signal, so that no alert is lost
-        output.write(encode(folder.finish()))
+        output.write(encode(repeats.finish()))
 
 
 def _ahead[Item](items: Iterator[Item]) -> Iterator[Item]:

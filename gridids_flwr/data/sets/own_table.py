@@ -5,12 +5,12 @@ from pathlib import Path
 import pyarrow as pa
 
 from gridids_flwr.config import Config, listed
-from gridids_flwr.data import cells, names
-from gridids_flwr.data.rows import Rows, read_table
+from gridids_flwr.data.reading import cells, names
+from gridids_flwr.data.reading.records import Records, read_table
 from gridids_flwr.errors import InputError, unknown
 
 
-def read(path: Path, config: Config) -> Rows:
+def read(path: Path, config: Config) -> Records:
     as_text = [*listed(config.ignore), config.label or "", config.site_column or ""]
     table, _ = read_table(
         path,
@@ -21,8 +21,8 @@ def read(path: Path, config: Config) -> Rows:
     )
     label = _label_column(path, table.column_names, config)
     if label is None:
-        return Rows(table, pa.repeat("", len(table)))
-    return Rows(table.drop_columns([label]), cells.as_text(table[label]).combine_chunks())
+        return Records(table, pa.repeat("", len(table)))
+    return Records(table.drop_columns([label]), cells.as_text(table[label]).combine_chunks())
 
 
 def _label_column(path: Path, columns: list[str], config: Config) -> str | None:
@@ -37,7 +37,7 @@ def _label_column(path: Path, columns: list[str], config: Config) -> str | None:
     return names.find("label", candidates) or next(iter(candidates), None)
 
 
-def check_named_columns(parts: list[Rows], config: Config) -> None:
+def check_named_columns(parts: list[Records], config: Config) -> None:
     """Refuse a column named by an option that no file has."""
     columns = [name for part in parts for name in part.table.column_names]
     for name in (*listed(config.ignore), *listed(config.keep), *listed(config.site_column)):

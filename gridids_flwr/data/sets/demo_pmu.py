@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 
 from gridids_flwr.arrays import Array, Random
-from gridids_flwr.data import msu_ornl
-from gridids_flwr.data.rows import Rows
+from gridids_flwr.data.reading.records import Records
+from gridids_flwr.data.sets import msu_ornl
 
 _EVENTS = {
     "load change": ("no-events", 0.15),
@@ -23,13 +23,13 @@ _PHASES = np.exp(-2j * np.pi / 3 * np.arange(3))
 _SEQUENCES = np.array([_PHASES.conj(), _PHASES, np.ones(3)]).T / 3  # positive, negative, zero
 
 
-def generate(count: int, random: Random) -> Rows:
+def generate(count: int, random: Random) -> Records:
     kinds = random.choice(
         list(_EVENTS), -(-count // _EVENT_ROWS), p=[p for _, p in _EVENTS.values()]
     )
     values = np.concatenate([_event(kind, random) for kind in kinds])[:count].astype(np.float32)
     labels = np.repeat([_EVENTS[kind][0] for kind in kinds], _EVENT_ROWS)[:count]
-    return Rows(pa.table(dict(zip(msu_ornl.FEATURES, values.T, strict=True))), pa.array(labels))
+    return Records(pa.table(dict(zip(msu_ornl.FEATURES, values.T, strict=True))), pa.array(labels))
 
 
 def _event(kind: str, random: Random) -> Array:

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from gridids_flwr.arrays import Array
-from gridids_flwr.data.encoder import Number
+from gridids_flwr.data.encoding.encoder import Number
 
 SHARED_BINS = 192
 MOST_CUTS = 16

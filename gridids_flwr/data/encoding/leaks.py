@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from gridids_flwr.arrays import Array, stream
-from gridids_flwr.data import cells
-from gridids_flwr.data.cells import Column
+from gridids_flwr.arrays import Array, seeded
+from gridids_flwr.data.reading import cells
+from gridids_flwr.data.reading.cells import Column
 
 _BINS = 64
 
@@ -19,7 +19,7 @@ def single_column_accuracy(column: Column, labels: Array) -> float:
     distinct = np.unique(values)
     edges = distinct if len(distinct) <= 4 * _BINS else np.sort(values)[:: len(values) // _BINS]
     bins = np.searchsorted(edges, values, side="right")
-    learn = stream(0, "leaks").random(len(labels)) < 0.5
+    learn = seeded(0, "leaks").random(len(labels)) < 0.5
     counts = np.tile(np.bincount(labels) / (2 * len(labels)), (len(edges) + 1, 1))
     np.add.at(counts, (bins[learn], labels[learn]), 1)
     return float((counts.argmax(axis=1)[bins] == labels)[~learn].sum() / max((~learn).sum(), 1))

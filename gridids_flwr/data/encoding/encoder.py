@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 
 from gridids_flwr.arrays import Array
-from gridids_flwr.data import cells, names
-from gridids_flwr.data.rows import Rows, by_key, require
+from gridids_flwr.data.reading import cells, names
+from gridids_flwr.data.reading.records import Records, by_key, require
 
 UNLABELLED_CLASSES = ("normal", "anomaly")  # what a model says when training had no labels
 
@@ -181,7 +181,7 @@ class Encoder:
         unknown = np.full(len(table), -1, np.int32)
         return Encoded(self.scale(values), self.read_codes(table), unknown), unreadable
 
-    def encode(self, rows: Rows) -> Encoded:
+    def encode(self, rows: Records) -> Encoded:
         # In slices, so that the float64 steps on the way stay small.
         starts = range(0, max(len(rows), 1), 65536)
         parts = [self.encode_table(rows.table.slice(start, 65536))[0] for start in starts]

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from gridids_flwr.data import cells, names
-from gridids_flwr.data.encoder import Encoder, Number
-from gridids_flwr.data.reader import naming
-from gridids_flwr.data.rows import Rows, read_table, refuse_words, relabel, require
+from gridids_flwr.data.encoding.encoder import Encoder, Number
+from gridids_flwr.data.reading import cells, names
+from gridids_flwr.data.reading.reader import naming
+from gridids_flwr.data.reading.records import Records, read_table, refuse_words, relabel, require
 from gridids_flwr.errors import InputError
 
 LABEL = "marker"
@@ -80,7 +80,7 @@ def schema(columns: Iterable[str], labels: Iterable[str], labelling: str) -> Enc
     )
 
 
-def read(path: Path) -> Rows:
+def read(path: Path) -> Records:
     table, lines = read_table(path, is_text=lambda name: names.key(name) == LABEL)
     features = [name for name in table.column_names if names.find(name, FEATURES)]
     with naming(path):
@@ -93,4 +93,4 @@ def read(path: Path) -> Rows:
     written = set(map(cells.label_word, cells.as_words(marker)[0].to_pylist()))
     if written <= {"0", "1", ""} and path.suffix.lower() != ".arff":
         classes |= {"0": "natural", "1": "attack"}  # a recoding that circulates
-    return Rows(table.select(features), relabel(path, marker, lines, classes))
+    return Records(table.select(features), relabel(path, marker, lines, classes))

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gridids_flwr.arrays import Array
-from gridids_flwr.data.encoder import Encoded
+from gridids_flwr.data.encoding.encoder import Encoded
 
 Run = Callable[[Array, Array, Array], Mapping[str, Any]]  # numbers, distinct codes, which
 

@@ -13,12 +13,13 @@ import numpy as np
 from gridids_flwr import wire
 from gridids_flwr.arrays import Array
 from gridids_flwr.config import Config
-from gridids_flwr.data import cells, cuts, histograms, pca
-from gridids_flwr.data.datasets import DATASETS
-from gridids_flwr.data.encoder import Encoder
-from gridids_flwr.data.histograms import Sums, tally_of
-from gridids_flwr.data.rows import Rows, require
-from gridids_flwr.data.survey import Survey, agree_on_schema, survey
+from gridids_flwr.data.encoding import cuts, histograms, pca
+from gridids_flwr.data.encoding.encoder import Encoder
+from gridids_flwr.data.encoding.histograms import Sums, tally_of
+from gridids_flwr.data.encoding.survey import Survey, agree_on_schema, survey
+from gridids_flwr.data.reading import cells
+from gridids_flwr.data.reading.records import Records, require
+from gridids_flwr.data.sets.catalogue import DATASETS
 
 SURVEY, FIRST_COUNT, LAST_COUNT, BY_CLASS, MOMENTS, COMPONENT_RANGES, AGREED = 0, 1, 3, 4, 5, 6, 7
 MOST_COUNTS_BY_CLASS = 2_000_000
@@ -52,7 +53,7 @@ def _after_schema(schema: Encoder, config: Config, *, sites: int) -> Draft:
     return Draft(FIRST_COUNT, schema, [histograms.FIRST_EDGES] * len(schema.numbers), sites)
 
 
-def summarise(draft: Draft, rows: Rows, config: Config) -> bytes:
+def summarise(draft: Draft, rows: Records, config: Config) -> bytes:
     """What one site says of its training rows in this pass."""
     if draft.stage == SURVEY:
         return wire.pack(survey(rows, config))
@@ -156,7 +157,7 @@ def _after_counts(draft: Draft, summaries: Iterable[bytes], config: Config) -> D
     return Draft(MOMENTS if config.encoder == "pca" else AGREED, encoder, sites=tally.sites)
 
 
-def agree_alone(rows: Rows, config: Config) -> Encoder:
+def agree_alone(rows: Records, config: Config) -> Encoder:
     """The encoder of a single holder of rows."""
     draft = first_draft(config)
     while not draft.agreed:

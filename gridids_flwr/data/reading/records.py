@@ -9,9 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gridids_flwr.arrays import Array
-from gridids_flwr.data import cells, names
-from gridids_flwr.data.cells import Column
-from gridids_flwr.data.reader import read_blocks
+from gridids_flwr.data.reading import cells, names
+from gridids_flwr.data.reading.cells import Column
+from gridids_flwr.data.reading.reader import read_blocks
 from gridids_flwr.errors import InputError
 
 MAX_CELLS = 1_000_000_000
@@ -20,7 +20,7 @@ _DOTTED_ADDRESS = r"^\s*\d+(\.\d+){3}\s*$"
 
 
 @dataclass(frozen=True)
-class Rows:
+class Records:
     """Records with their labels. A blank label means unknown."""
 
     table: pa.Table
@@ -29,8 +29,8 @@ class Rows:
     def __len__(self) -> int:
         return len(self.labels)
 
-    def take(self, positions: Array) -> Rows:
-        return Rows(self.table.take(positions), self.labels.take(positions))
+    def take(self, positions: Array) -> Records:
+        return Records(self.table.take(positions), self.labels.take(positions))
 
 
 def by_key(table: pa.Table) -> dict[str, Column]:
@@ -127,7 +127,7 @@ def relabel(path: Path, column: Column, lines: Array, classes: Mapping[str, str]
     return pa.array(known).take(positions)
 
 
-def concatenate(parts: Sequence[Rows]) -> Rows:
+def concatenate(parts: Sequence[Records]) -> Records:
     """All the rows, in the columns that every part has, under the first part's spelling."""
     if len(parts) == 1:
         return parts[0]
@@ -136,4 +136,4 @@ def concatenate(parts: Sequence[Rows]) -> Rows:
         name for name in parts[0].table.column_names if all(names.key(name) in k for k in keyed)
     ]
     table = pa.table({name: _joined([k[names.key(name)] for k in keyed]) for name in shared})
-    return Rows(table, pa.concat_arrays([part.labels for part in parts]))
+    return Records(table, pa.concat_arrays([part.labels for part in parts]))

@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from gridids_flwr.data import names
-from gridids_flwr.data.parser import MAX_LINES_IN_A_CELL, Block, Parser
+from gridids_flwr.data.reading import names
+from gridids_flwr.data.reading.parser import MAX_LINES_IN_A_CELL, Block, Parser
 from gridids_flwr.errors import InputError
 
 PIECE_BYTES = 1 << 20

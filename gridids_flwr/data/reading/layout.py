@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from gridids_flwr.data import names
+from gridids_flwr.data.reading import names
 from gridids_flwr.errors import InputError
 
 MAX_COLUMNS = 2000

@@ -9,7 +9,7 @@ from functools import lru_cache
 import pyarrow.compute as pc
 from dateutil import parser
 
-from gridids_flwr.data import cells
+from gridids_flwr.data.reading import cells
 
 _NUMERIC_DATE = re.compile(
     r"\s*(\d\d?)[-/.](\d\d?)[-/.](\d{4})[ T]+(\d\d?):(\d\d)(?::(\d\d(?:\.\d+)?))?\s*([AP]M)?\s*",

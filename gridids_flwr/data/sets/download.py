@@ -19,7 +19,7 @@ class Download:
     digest: str  # SHA-256, or a git blob id
 
 
-def catalogue(dataset: str) -> tuple[str, list[Download]]:
+def listing(dataset: str) -> tuple[str, list[Download]]:
     with resources.as_file(resources.files(__package__) / "downloads.toml") as path:
         entry = read_toml(path)[dataset]
     return entry["address"], [

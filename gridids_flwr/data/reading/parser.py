@@ -12,8 +12,8 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from gridids_flwr.arrays import Array
-from gridids_flwr.data import names
-from gridids_flwr.data.layout import MAX_COLUMNS, Layout, sniff
+from gridids_flwr.data.reading import names
+from gridids_flwr.data.reading.layout import MAX_COLUMNS, Layout, sniff
 from gridids_flwr.errors import InputError
 
 MAX_LINES_IN_A_CELL = 8

@@ -9,12 +9,12 @@ from pathlib import Path
 import platformdirs
 from pyarrow import csv
 
-from gridids_flwr.arrays import Random, stream
+from gridids_flwr.arrays import Random, seeded
 from gridids_flwr.config import Config
-from gridids_flwr.data import demo_meters, demo_pmu, msu_ornl, nsl_kdd, own_table
-from gridids_flwr.data.encoder import Encoder
-from gridids_flwr.data.reader import table_files
-from gridids_flwr.data.rows import Rows
+from gridids_flwr.data.encoding.encoder import Encoder
+from gridids_flwr.data.reading.reader import table_files
+from gridids_flwr.data.reading.records import Records
+from gridids_flwr.data.sets import demo_meters, demo_pmu, msu_ornl, nsl_kdd, own_table
 from gridids_flwr.errors import InputError
 
 ROWS_A_PART = 100_000
@@ -22,9 +22,9 @@ ROWS_A_PART = 100_000
 
 @dataclass(frozen=True)
 class Dataset:
-    read: Callable[[Path, Config], Rows]
+    read: Callable[[Path, Config], Records]
     schema: Encoder | None = None  # None: sites first tell each other their columns
-    generate: Callable[[int, Random], Rows] | None = None
+    generate: Callable[[int, Random], Records] | None = None
 
 
 DATASETS = {
@@ -42,7 +42,7 @@ DATASETS = {
 }
 
 
-def generate_in_parts(dataset: str, count: int, random: Random) -> Iterator[Rows]:
+def generate_in_parts(dataset: str, count: int, random: Random) -> Iterator[Records]:
     """A generator needs many times the memory of the rows that it gives."""
     generate = DATASETS[dataset].generate
     assert generate
@@ -51,7 +51,7 @@ def generate_in_parts(dataset: str, count: int, random: Random) -> Iterator[Rows
 
 
 def generate_csv(dataset: str, count: int, seed: int) -> Iterator[bytes]:
-    for part, rows in enumerate(generate_in_parts(dataset, count, stream(seed, "file"))):
+    for part, rows in enumerate(generate_in_parts(dataset, count, seeded(seed, "file"))):
         table = rows.table.append_column(
             "marker" if dataset == "demo-pmu" else "label", rows.labels
         )

@@ -3,7 +3,7 @@
 import numpy as np
 
 from gridids_flwr.arrays import Array
-from gridids_flwr.data.encoder import Projection
+from gridids_flwr.data.encoding.encoder import Projection
 
 MAX_COMPONENTS = 100
 

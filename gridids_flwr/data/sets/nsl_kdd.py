@@ -4,10 +4,10 @@ from pathlib import Path
 
 import numpy as np
 
-from gridids_flwr.data import cells, names
-from gridids_flwr.data.encoder import Category, Encoder, Number
-from gridids_flwr.data.reader import naming
-from gridids_flwr.data.rows import Rows, read_table, refuse_words, relabel, require
+from gridids_flwr.data.encoding.encoder import Category, Encoder, Number
+from gridids_flwr.data.reading import cells, names
+from gridids_flwr.data.reading.reader import naming
+from gridids_flwr.data.reading.records import Records, read_table, refuse_words, relabel, require
 from gridids_flwr.errors import InputError
 
 TRAIN, TEST = "KDDTrain+.txt", "KDDTest+.txt"
@@ -73,7 +73,7 @@ SCHEMA = Encoder(
 )
 
 
-def read(path: Path) -> Rows:
+def read(path: Path) -> Records:
     table, lines = read_table(
         path,
         positional=POSITIONAL,
@@ -91,4 +91,4 @@ def read(path: Path) -> Rows:
         name = names.find(number.name, table.column_names)
         refuse_words(path, number.name, table[name], lines)
     labels = relabel(path, cells.as_text(table[label]), lines, _CLASS_OF)
-    return Rows(table.rename_columns({label: ATTACK_TYPE}), labels)
+    return Records(table.rename_columns({label: ATTACK_TYPE}), labels)

@@ -1,0 +1,1 @@
+"""Files to records: formats, layouts, column names, cells and times."""

@@ -1,0 +1,1 @@
+"""The data sets: how each is found, read or generated, and what is publicly known of it."""

@@ -1,0 +1,1 @@
+"""Which records are held out, and which site holds each of the others."""
