@@ -15,7 +15,7 @@ from benchmarks.training_step import learner_for
 from gridids_flwr.arrays import Array
 from gridids_flwr.training import privacy
 from gridids_flwr.training.learner import Learner
-from gridids_flwr.training.optimizer import Pace
+from gridids_flwr.training.optimizer import StepRule
 
 TRIALS, CLAIM = 1500, 3.0
 
@@ -57,7 +57,9 @@ def main() -> None:
     weights, random = learner.trainer.network.initial_weights(0), np.random.default_rng(0)
 
     def update(world: Learner) -> Array:
-        return np.asarray(world.train(weights, None, Pace(0.01, signs=True), random)[0] - weights)
+        return np.asarray(
+            world.train(weights, None, StepRule(0.01, signs=True), random)[0] - weights
+        )
 
     def audit() -> float:
         present, absent = (

@@ -14,7 +14,7 @@ from gridids_flwr.data.splitting import corpus
 from gridids_flwr.models import baselines, tae
 from gridids_flwr.models.runtime import keras
 from gridids_flwr.training.learner import Learner
-from gridids_flwr.training.optimizer import Pace
+from gridids_flwr.training.optimizer import StepRule
 from simulations import settings
 
 ROWS = 6400
@@ -74,7 +74,7 @@ def learner_for(preset: str, model: str, **keys: object) -> Learner:
 
 def in_loop(learner: Learner, rows: float) -> float:
     weights, random = learner.trainer.network.initial_weights(0), np.random.default_rng(0)
-    return best_of(lambda: learner.train(weights, None, Pace(1e-3), random), rows)
+    return best_of(lambda: learner.train(weights, None, StepRule(1e-3), random), rows)
 
 
 def in_fit(learner: Learner) -> float:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from clients import work
-from clients.letters import Letter, Mail
+from clients.peer_messages import PeerMessage, PeerMessages
 from clients.site import Site
 from clients.state import SiteState
 from gridids_flwr import wire
@@ -13,7 +13,7 @@ from gridids_flwr.arrays import Array, seeded
 from gridids_flwr.exchange import rules
 from gridids_flwr.exchange.codecs import CODECS, SIGN, checked
 from gridids_flwr.exchange.links import Inbound, Outbound
-from gridids_flwr.training.optimizer import Pace
+from gridids_flwr.training.optimizer import StepRule
 
 # Clipped gossip, in units of a region's usual distance from its peers.
 CLIP_RADIUS, PEER_TOLERANCE = 1.5, 2.5
@@ -23,7 +23,7 @@ CLIP_RADIUS, PEER_TOLERANCE = 1.5, 2.5
 class Step:
     """What came of one round at one region."""
 
-    outbox: Mail = field(default_factory=list)
+    outbox: PeerMessages = field(default_factory=list)
     distance: float | None = None
     distrusted: list[int] = field(default_factory=list)
     rejected: dict[int, str] = field(default_factory=dict)
@@ -36,7 +36,9 @@ def _targets(site: Site, number: int) -> list[int]:
     return peers
 
 
-def consensus(site: Site, state: SiteState, mail: Mail, initial: Array, *, active: bool) -> Step:
+def consensus(
+    site: Site, state: SiteState, mail: PeerMessages, initial: Array, *, active: bool
+) -> Step:
     """Move toward the models that peers sent, train, and send one's own."""
     peer, codec, step = state.peer, CODECS[site.config.codec], Step()
     assert peer.weights is not None
@@ -66,11 +68,13 @@ def consensus(site: Site, state: SiteState, mail: Mail, initial: Array, *, activ
         step.rejected[site.index], state.moments = str(error), None
     for target in _targets(site, state.round):
         changes = peer.outbound.setdefault(target, Outbound()).send(peer.weights, initial, codec)
-        step.outbox.append((target, Letter(peer.rank, changes=changes)))
+        step.outbox.append((target, PeerMessage(peer.rank, changes=changes)))
     return step
 
 
-def _receive(site: Site, state: SiteState, mail: Mail, initial: Array, step: Step) -> list[int]:
+def _receive(
+    site: Site, state: SiteState, mail: PeerMessages, initial: Array, step: Step
+) -> list[int]:
     """Bring the links up to date, and give the peers whose copies changed."""
     peer, heard = state.peer, set()
     for sender, letter in mail:
@@ -85,13 +89,13 @@ def _receive(site: Site, state: SiteState, mail: Mail, initial: Array, step: Ste
             if link.receive(letter.changes, initial, CODECS[site.config.codec]):
                 heard.add(sender)
             else:
-                step.outbox.append((sender, Letter(peer.rank, received=link.received)))
+                step.outbox.append((sender, PeerMessage(peer.rank, received=link.received)))
         except wire.MalformedError as error:
             step.rejected[sender] = str(error)
     return sorted(heard)
 
 
-def vote(site: Site, state: SiteState, mail: Mail, initial: Array, *, active: bool) -> Step:
+def vote(site: Site, state: SiteState, mail: PeerMessages, initial: Array, *, active: bool) -> Step:
     """Algorithm 1 of the gossip paper."""
     config, peer, step = site.config, state.peer, Step()
     weights = peer.weights
@@ -109,9 +113,9 @@ def vote(site: Site, state: SiteState, mail: Mail, initial: Array, *, active: bo
         work.as_sent(site, state, lambda learner: learner.gradient(weights, random)), received
     )
     peer.weights = (
-        weights - np.float32(Pace.of(config, (state.round - 1) / config.rounds).rate) * signs
+        weights - np.float32(StepRule.of(config, (state.round - 1) / config.rounds).rate) * signs
     )
-    letter = Letter(peer.rank, votes=SIGN.encode(signs))
+    letter = PeerMessage(peer.rank, votes=SIGN.encode(signs))
     step.outbox = [(target, letter) for target in _targets(site, state.round)]
     return step
 

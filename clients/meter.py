@@ -7,11 +7,11 @@ from clients.site import Site
 from clients.state import SiteState
 from gridids_flwr import wire
 from gridids_flwr.exchange.codecs import CODECS, checked
-from gridids_flwr.exchange.messages import Order, Update
+from gridids_flwr.exchange.messages import TrainRequest, Update
 from gridids_flwr.training.batches import longest_update
 
 
-def follow(site: Site, state: SiteState, order: Order) -> Update:
+def follow(site: Site, state: SiteState, order: TrainRequest) -> Update:
     if state.last_update and state.last_update.round == order.round:
         return state.last_update
     codec = CODECS[site.config.codec]

@@ -5,25 +5,25 @@ from dataclasses import replace
 
 import numpy as np
 
-from clients import flood, gossip, work
-from clients.letters import Letter, Mail
+from clients import gossip, peer_agreement, work
+from clients.peer_messages import PeerMessage, PeerMessages
 from clients.site import Site, unpack_encoder
 from clients.state import SiteState
 from gridids_flwr import wire
 from gridids_flwr.arrays import Array
-from gridids_flwr.data.encoding.agreement import AGREED, Draft
+from gridids_flwr.data.encoding.agreement import AGREED, Proposal
 from gridids_flwr.data.splitting import corpus
 from gridids_flwr.exchange import faults
-from gridids_flwr.exchange.messages import Outcome, Predictions, Turn
+from gridids_flwr.exchange.messages import GossipReply, GossipRequest, Predictions
 
 
-def take_turn(site: Site, state: SiteState, turn: Turn) -> Outcome:
+def take_turn(site: Site, state: SiteState, turn: GossipRequest) -> GossipReply:
     config = site.config
     mail, rejected = _open(turn.inbox)
     if turn.encoder and not state.encoder:
-        flood.adopt(state, Draft(AGREED, unpack_encoder(turn.encoder)))
-    outbox = flood.agree(site, state, turn, mail)
-    outcome = Outcome([], waiting=not state.encoder, round=state.round, rejected=rejected)
+        peer_agreement.adopt(state, Proposal(AGREED, unpack_encoder(turn.encoder)))
+    outbox = peer_agreement.agree(site, state, turn, mail)
+    outcome = GossipReply([], waiting=not state.encoder, round=state.round, rejected=rejected)
     if not state.encoder or not turn.round:
         return replace(outcome, outbox=_seal(outbox))
 
@@ -31,7 +31,7 @@ def take_turn(site: Site, state: SiteState, turn: Turn) -> Outcome:
     state.peer.weights = initial if state.peer.weights is None else state.peer.weights
     mail = [(sender, letter) for sender, letter in mail if letter.rank == state.peer.rank]
     if turn.round > config.rounds:
-        profiles, trained = flood.share_profiles(site, state, turn, mail)
+        profiles, trained = peer_agreement.share_profiles(site, state, turn, mail)
         # Only the model that is exported leaves its region: region 0's, or a box's own.
         kept = trained if site.durable or site.index == 0 else None
         return replace(
@@ -44,7 +44,7 @@ def take_turn(site: Site, state: SiteState, turn: Turn) -> Outcome:
     step = rule(site, state, mail, initial, active=active)
     began = time.perf_counter()
     accuracy = _accuracy(site, state, turn.score_rows) if turn.score_rows else None
-    return Outcome(
+    return GossipReply(
         _seal(outbox + step.outbox),
         round=state.round,
         took_part=active,
@@ -56,20 +56,20 @@ def take_turn(site: Site, state: SiteState, turn: Turn) -> Outcome:
     )
 
 
-def _open(inbox: list[tuple[int, bytes]]) -> tuple[Mail, dict[int, str]]:
+def _open(inbox: list[tuple[int, bytes]]) -> tuple[PeerMessages, dict[int, str]]:
     mail, rejected = [], {}
     for sender, packed in inbox:
         try:
-            letter = wire.unpack(Letter, packed)
-            if letter.draft:
-                wire.unpack(Draft, letter.draft)
+            letter = wire.unpack(PeerMessage, packed)
+            if letter.proposal:
+                wire.unpack(Proposal, letter.proposal)
             mail.append((sender, letter))
         except wire.MalformedError as error:
             rejected[sender] = str(error)
     return mail, rejected
 
 
-def _seal(outbox: Mail) -> list[tuple[int, bytes]]:
+def _seal(outbox: PeerMessages) -> list[tuple[int, bytes]]:
     return [(target, wire.pack(letter)) for target, letter in outbox]
 
 

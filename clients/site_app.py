@@ -5,8 +5,8 @@ from flwr.clientapp import ClientApp
 
 from clients import meter, region, state, work
 from clients.site import site_of
-from gridids_flwr.data.encoding.agreement import Draft
-from gridids_flwr.exchange.messages import Order, Summaries, Trained, Turn
+from gridids_flwr.data.encoding.agreement import Proposal
+from gridids_flwr.exchange.messages import GossipRequest, Summaries, TrainedModel, TrainRequest
 from gridids_flwr.transport.grid import body_of, reply
 
 site_app = ClientApp()
@@ -14,13 +14,13 @@ site_app = ClientApp()
 
 @site_app.query("summary")
 def summary(message: Message, context: Context) -> Message:
-    return reply(message, Summaries([work.summarise(site_of(context), body_of(message, Draft))]))
+    return reply(message, Summaries([work.summarise(site_of(context), body_of(message, Proposal))]))
 
 
 @site_app.train("order")
 def order(message: Message, context: Context) -> Message:
     with state.changing(context) as own:
-        return reply(message, meter.follow(site_of(context), own, body_of(message, Order)))
+        return reply(message, meter.follow(site_of(context), own, body_of(message, TrainRequest)))
 
 
 @site_app.train()
@@ -34,20 +34,24 @@ def flower_order(message: Message, context: Context) -> Message:
 @site_app.train("turn")
 def turn(message: Message, context: Context) -> Message:
     with state.changing(context) as own:
-        return reply(message, region.take_turn(site_of(context), own, body_of(message, Turn)))
+        return reply(
+            message, region.take_turn(site_of(context), own, body_of(message, GossipRequest))
+        )
 
 
 @site_app.query("profile")
 def profile(message: Message, context: Context) -> Message:
     return reply(
-        message, Summaries([work.describe_normal_rows(site_of(context), body_of(message, Trained))])
+        message,
+        Summaries([work.describe_normal_rows(site_of(context), body_of(message, TrainedModel))]),
     )
 
 
 @site_app.evaluate("score")
 def score(message: Message, context: Context) -> Message:
     return reply(
-        message, Summaries([work.score_own_test_rows(site_of(context), body_of(message, Trained))])
+        message,
+        Summaries([work.score_own_test_rows(site_of(context), body_of(message, TrainedModel))]),
     )
 
 

@@ -16,19 +16,19 @@ from gridids_flwr.data.encoding.encoder import Encoded
 from gridids_flwr.data.encoding.histograms import Sums, packed_counts
 from gridids_flwr.detection import profile
 from gridids_flwr.exchange import rules
-from gridids_flwr.exchange.messages import Trained
+from gridids_flwr.exchange.messages import TrainedModel
 from gridids_flwr.report import scores
 from gridids_flwr.training.batches import longest_update
-from gridids_flwr.training.optimizer import Pace
+from gridids_flwr.training.optimizer import StepRule
 
 if TYPE_CHECKING:
     from gridids_flwr.training.learner import Learner
 
 
-def summarise(site: Site, draft: agreement.Draft) -> bytes:
-    if site.config.private and draft.stage != agreement.SURVEY:
+def summarise(site: Site, proposal: agreement.Proposal) -> bytes:
+    if site.config.private and proposal.stage != agreement.SURVEY:
         raise wire.MalformedError("a private site gives no counts")
-    return _as_told(site, agreement.summarise(draft, site.training_rows(), site.config))
+    return _as_told(site, agreement.summarise(proposal, site.training_rows(), site.config))
 
 
 def _as_told(site: Site, summary: bytes) -> bytes:
@@ -50,15 +50,15 @@ def local_update(site: Site, state: SiteState, weights: Array, *, proximal: floa
     """The change of `weights` in this round's training, or what an attacker sends instead."""
     config = site.config
     random = seeded(config.seed, "train", state.round, site.index)
-    pace = Pace.of(config, (state.round - 1) / config.rounds, proximal)
+    rule = StepRule.of(config, (state.round - 1) / config.rounds, proximal)
     keeps_moments = (
         config.keep_moments or config.gossips or config.strategy in ("central", "isolated")
     )
     before = state.moments
 
     def train(learner: Learner) -> Array:
-        trained, moments = learner.train(weights, before, pace, random)
-        state.moments = moments if keeps_moments or learner.lesson.skewed else None
+        trained, moments = learner.train(weights, before, rule, random)
+        state.moments = moments if keeps_moments or learner.weighting.skewed else None
         longest = longest_update(config, learner.encoder, state.round, len(weights))
         return rules.clip(trained - weights, longest)
 
@@ -90,10 +90,10 @@ def claimed_rows(site: Site, state: SiteState) -> int:
     if site.config.private:  # a row count would leak, so all sites weigh the same
         return 1
     lie = attacks.FALSE_COUNT_FACTOR if site.attacks and site.config.attack == "false-count" else 1
-    return lie * site.prepared(state.encoder).learner.lesson.counts_as
+    return lie * site.prepared(state.encoder).learner.weighting.counts_as
 
 
-def describe_normal_rows(site: Site, trained: Trained) -> bytes:
+def describe_normal_rows(site: Site, trained: TrainedModel) -> bytes:
     """This site's part of the profile that thresholds and drift warnings rest on."""
     if site.config.private:
         raise wire.MalformedError("a private site gives no counts")
@@ -111,7 +111,7 @@ def describe_normal_rows(site: Site, trained: Trained) -> bytes:
     return _as_told(site, packed_counts(profile.count(prepared.encoder, normal, held_out, errors)))
 
 
-def score_own_test_rows(site: Site, trained: Trained) -> bytes:
+def score_own_test_rows(site: Site, trained: TrainedModel) -> bytes:
     """Counts of right and wrong answers, for a server that holds no test rows."""
     if site.config.private:
         raise wire.MalformedError("a private site gives no scores")

@@ -11,7 +11,7 @@ from gridids_flwr.data.encoding.encoder import UNLABELLED_CLASSES, Encoder
 from gridids_flwr.data.encoding.histograms import tally_of
 from gridids_flwr.detection.model_file import ModelFile, TrainingFile
 from gridids_flwr.errors import InputError
-from gridids_flwr.exchange.messages import SCORE, Trained
+from gridids_flwr.exchange.messages import SCORE, TrainedModel
 from gridids_flwr.report import scores
 from gridids_flwr.report.result import Result, Round, Scores
 from gridids_flwr.transport.sites import SiteGrid
@@ -48,7 +48,7 @@ def launch(config: Config, supernodes: Grid, owners: dict[int, int]) -> None:
 def conclude(
     sites: Grid,
     config: Config,
-    trained: Trained,
+    trained: TrainedModel,
     history: list[Round],
     files: Sequence[TrainingFile] = (),
 ) -> tuple[Result, ModelFile]:
@@ -67,7 +67,9 @@ def conclude(
     return result, model
 
 
-def _scores_from_sites(sites: Grid, config: Config, trained: Trained, encoder: Encoder) -> Scores:
+def _scores_from_sites(
+    sites: Grid, config: Config, trained: TrainedModel, encoder: Encoder
+) -> Scores:
     count = len(encoder.classes or UNLABELLED_CLASSES)
     table = tally_of(ask(sites, SCORE, trained, each=sites_a_node(config)), (count, count, 2)).total
     if encoder.classes:

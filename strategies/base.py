@@ -12,7 +12,7 @@ from gridids_flwr.data.encoding import agreement
 from gridids_flwr.data.encoding.encoder import Encoder
 from gridids_flwr.detection import profile
 from gridids_flwr.exchange import messages
-from gridids_flwr.exchange.messages import Summaries, Trained
+from gridids_flwr.exchange.messages import Summaries, TrainedModel
 from gridids_flwr.report.result import Round
 from gridids_flwr.transport.grid import call
 
@@ -31,7 +31,7 @@ class Federation(ABC):
     def train_round(self, number: int) -> Round: ...
 
     @abstractmethod
-    def finish(self) -> Trained:
+    def finish(self) -> TrainedModel:
         """The model to export."""
 
     @abstractmethod
@@ -59,12 +59,12 @@ def sites_a_node(config: Config) -> int:
 
 
 def agree_on_encoder(grid: Grid, config: Config) -> Encoder:
-    draft = agreement.first_draft(config)
-    while not draft.agreed:
-        draft = agreement.advance(
-            draft, ask(grid, messages.SUMMARY, draft, each=sites_a_node(config)), config
+    proposal = agreement.first_proposal(config)
+    while not proposal.agreed:
+        proposal = agreement.advance(
+            proposal, ask(grid, messages.SUMMARY, proposal, each=sites_a_node(config)), config
         )
-    return draft.encoder
+    return proposal.encoder
 
 
 def initial_weights(config: Config, encoder: Encoder) -> Array:
@@ -73,11 +73,11 @@ def initial_weights(config: Config, encoder: Encoder) -> Array:
     return network_for(config, encoder).initial_weights(config.seed)
 
 
-def with_profile(grid: Grid, config: Config, encoder: Encoder, weights: Array) -> Trained:
-    trained = Trained(wire.pack(encoder), weights)
+def with_profile(grid: Grid, config: Config, encoder: Encoder, weights: Array) -> TrainedModel:
+    trained = TrainedModel(wire.pack(encoder), weights)
     if config.private:
         return trained
     summaries = ask(grid, messages.PROFILE, trained, each=sites_a_node(config))
-    return Trained(
+    return TrainedModel(
         trained.encoder, weights, profile.merge(summaries, encoder, guarded=config.defence)
     )

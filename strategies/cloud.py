@@ -8,17 +8,17 @@ from gridids_flwr import wire
 from gridids_flwr.arrays import Array
 from gridids_flwr.data.encoding.encoder import Encoder
 from gridids_flwr.exchange.codecs import CODECS, FLOAT32
-from gridids_flwr.exchange.messages import ORDER, Order, Trained, Update
+from gridids_flwr.exchange.messages import TRAIN_REQUEST, TrainedModel, TrainRequest, Update
 from gridids_flwr.report.result import Round, Traffic
 from gridids_flwr.transport.grid import call
+from strategies.aggregator import Aggregator, AggregatorState
 from strategies.base import Federation, agree_on_encoder, initial_weights, with_profile
 from strategies.edges import EdgeGrid, EdgeState
-from strategies.tier import Tier, TierState
 
 
 @dataclass
 class CloudState:
-    tier: TierState
+    tier: AggregatorState
     weights: Array
     velocity: Array
     edges: dict[int, EdgeState] = field(default_factory=dict)  # those simulated beside it
@@ -33,14 +33,14 @@ class Cloud(Federation):
         weights = initial_weights(self.config, self.encoder)
         edges = self.grid.states if isinstance(self.grid, EdgeGrid) else {}
         self.state = CloudState(
-            TierState(wire.pack(self.encoder)), weights, np.zeros_like(weights), edges
+            AggregatorState(wire.pack(self.encoder)), weights, np.zeros_like(weights), edges
         )
 
     def train_round(self, number: int) -> Round:
         state, over_edges = self.state, self.config.strategy == "hierarchical"
-        tier = Tier(self.config, state.tier, self.encoder, over_edges)
+        tier = Aggregator(self.config, state.tier, self.encoder, over_edges)
         orders = tier.fan_out(self._order(number), sorted(self.grid.get_node_ids()))
-        fold = tier.fold(call(self.grid, ORDER, orders, Update))
+        fold = tier.fold(call(self.grid, TRAIN_REQUEST, orders, Update))
         if fold.combined:
             state.velocity = (
                 np.float32(self.config.server_momentum) * state.velocity + fold.combined.change
@@ -57,25 +57,27 @@ class Cloud(Federation):
             rejected=seen.rejected,
         )
 
-    def _order(self, number: int) -> Order:
+    def _order(self, number: int) -> TrainRequest:
         """Coding the gap between the model and its copy below carries earlier errors forward."""
         codec, tier = CODECS[self.config.codec], self.state.tier
         if tier.copy and codec.lossy:
-            order = Order(
+            order = TrainRequest(
                 number,
                 self.encoder.hash,
                 codec.encode(self.state.weights - tier.copy.weights),
                 whole=False,
             )
         else:
-            order = Order(number, self.encoder.hash, FLOAT32.encode(self.state.weights), whole=True)
+            order = TrainRequest(
+                number, self.encoder.hash, FLOAT32.encode(self.state.weights), whole=True
+            )
         tier.copy = order.apply(tier.copy, codec)
         return order
 
     def global_model(self) -> tuple[Encoder, Array]:
         return self.encoder, self.state.weights
 
-    def finish(self) -> Trained:
+    def finish(self) -> TrainedModel:
         return with_profile(self.grid, self.config, self.encoder, self.state.weights)
 
     def save(self) -> bytes:

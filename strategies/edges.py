@@ -17,7 +17,7 @@ from gridids_flwr.config import Config
 from gridids_flwr.data.encoding.encoder import Encoder
 from gridids_flwr.exchange import faults, topology
 from gridids_flwr.exchange.codecs import CODECS
-from gridids_flwr.exchange.messages import ORDER, Order, Summaries, Update
+from gridids_flwr.exchange.messages import TRAIN_REQUEST, Summaries, TrainRequest, Update
 from gridids_flwr.training.batches import longest_update
 from gridids_flwr.transport.grid import (
     Refusal,
@@ -28,12 +28,12 @@ from gridids_flwr.transport.grid import (
     packed_body,
     reply,
 )
-from strategies.tier import Tier, TierState
+from strategies.aggregator import Aggregator, AggregatorState
 
 
 @dataclass
 class EdgeState:
-    tier: TierState = field(default_factory=TierState)
+    tier: AggregatorState = field(default_factory=AggregatorState)
     residual: Array | None = None
 
 
@@ -47,8 +47,8 @@ class EdgeGrid(StreamingGrid):
     def get_node_ids(self) -> list[int]:
         return list(range(self._config.edges)) if self._only is None else [self._only]
 
-    def stream(self, messages: list[Message]) -> Iterator[Message]:
-        if messages and messages[0].metadata.message_type == ORDER:
+    def exchange(self, messages: list[Message]) -> Iterator[Message]:
+        if messages and messages[0].metadata.message_type == TRAIN_REQUEST:
             return self._train({message.metadata.dst_node_id: message for message in messages})
         return map(self._relay, messages)
 
@@ -77,9 +77,9 @@ class EdgeGrid(StreamingGrid):
         )
 
     def _train(self, messages: dict[int, Message]) -> Iterator[Message]:
-        received = {edge: body_of(message, Order) for edge, message in messages.items()}
-        tiers: dict[int, Tier] = {}
-        orders: dict[int, Order] = {}
+        received = {edge: body_of(message, TrainRequest) for edge, message in messages.items()}
+        tiers: dict[int, Aggregator] = {}
+        orders: dict[int, TrainRequest] = {}
         edge_of: dict[int, int] = {}
         for edge, meters in self._clusters(next(iter(received.values())).round).items():
             try:
@@ -89,21 +89,21 @@ class EdgeGrid(StreamingGrid):
                 continue
             orders |= tiers[edge].fan_out(received[edge], meters)
             edge_of |= dict.fromkeys(meters, edge)
-        replies = call(self._meters, ORDER, orders, Update)
+        replies = call(self._meters, TRAIN_REQUEST, orders, Update)
         for edge, its_replies in groupby(replies, lambda answer: edge_of[answer[0]]):
             yield reply(messages[edge], self._fold(edge, tiers.pop(edge), its_replies))
         for edge, tier in tiers.items():  # no meter of theirs answered
             yield reply(messages[edge], self._fold(edge, tier, iter(())))
 
-    def _accept(self, edge: int, order: Order) -> Tier:
+    def _accept(self, edge: int, order: TrainRequest) -> Aggregator:
         state = self.states[edge].tier
         state.encoder = order.encoder or state.encoder
         encoder = wire.unpack(Encoder, state.encoder)
         state.copy = order.apply(state.copy, CODECS[self._config.codec])
-        return Tier(self._config, state, encoder)
+        return Aggregator(self._config, state, encoder)
 
     def _fold(
-        self, edge: int, tier: Tier, replies: Iterator[tuple[int, Update | Refusal]]
+        self, edge: int, tier: Aggregator, replies: Iterator[tuple[int, Update | Refusal]]
     ) -> Update:
         """Equation 6 of HFed-IDS, as one update for the cloud."""
         fold, state = tier.fold(replies), self.states[edge]

@@ -17,7 +17,7 @@ from gridids_flwr.data.encoding.encoder import Encoder
 from gridids_flwr.errors import InputError, RunError
 from gridids_flwr.exchange import faults
 from gridids_flwr.exchange.codecs import checked
-from gridids_flwr.exchange.messages import Trained
+from gridids_flwr.exchange.messages import TrainedModel
 from gridids_flwr.report.result import Round, Traffic
 from strategies.base import Federation, agree_on_encoder, initial_weights, with_profile
 
@@ -113,7 +113,7 @@ class FlowerStrategy(Federation):
     def global_model(self) -> tuple[Encoder, Array]:
         return self.encoder, self.weights
 
-    def finish(self) -> Trained:
+    def finish(self) -> TrainedModel:
         return with_profile(self.grid, self.config, self.encoder, self.weights)
 
     def save(self) -> bytes:

@@ -8,12 +8,19 @@ from gridids_flwr import wire
 from gridids_flwr.config import Config
 from gridids_flwr.errors import RunError
 from gridids_flwr.exchange import faults, topology
-from gridids_flwr.exchange.messages import PREDICT, TURN, Outcome, Predictions, Trained, Turn
+from gridids_flwr.exchange.messages import (
+    GOSSIP_REQUEST,
+    PREDICT,
+    GossipReply,
+    GossipRequest,
+    Predictions,
+    TrainedModel,
+)
 from gridids_flwr.process import cores
 from gridids_flwr.report.result import Round, Traffic
 from gridids_flwr.transport.grid import Refusal, call
 from strategies.base import Federation, agree_on_encoder
-from strategies.shim import Post
+from strategies.shim import SimulatedNetwork
 
 CURVE_ROWS = 128  # test rows that each region scores in each round; all of them at the end
 
@@ -21,7 +28,7 @@ CURVE_ROWS = 128  # test rows that each region scores in each round; all of them
 class Gossip(Federation):
     def __init__(self, config: Config, grid: Grid) -> None:
         super().__init__(config, grid)
-        self.post = Post()
+        self.post = SimulatedNetwork()
         self.honest = sorted(set(range(config.sites)) - topology.attackers(config))
 
     def start(self) -> None:
@@ -52,33 +59,35 @@ class Gossip(Federation):
             },
         )
 
-    def finish(self) -> Trained:
+    def finish(self) -> TrainedModel:
         trained = self._until_settled(self.config.rounds + 1)[0].trained
         assert trained
         return trained
 
     def predictions(self) -> list[Predictions]:
         """What each honest region's own model says of the held-out rows."""
-        answers = call(self.grid, PREDICT, dict.fromkeys(self.honest, Turn(0, [])), Predictions)
+        answers = call(
+            self.grid, PREDICT, dict.fromkeys(self.honest, GossipRequest(0, [])), Predictions
+        )
         return [answer for _, answer in answers if isinstance(answer, Predictions)]
 
-    def _until_settled(self, number: int) -> dict[int, Outcome]:
+    def _until_settled(self, number: int) -> dict[int, GossipReply]:
         while True:
             outcomes = self._turn(number)
             if not any(outcome.waiting for outcome in outcomes.values()):
-                self.post = Post()
+                self.post = SimulatedNetwork()
                 return outcomes
 
     def _turn(
         self, number: int, *, score_rows: int = 0, encoder: bytes | None = None
-    ) -> dict[int, Outcome]:
+    ) -> dict[int, GossipReply]:
         inboxes = self.post.deliver(number)
         turns = {
-            site: Turn(number, inboxes.get(site, []), score_rows, encoder=encoder)
+            site: GossipRequest(number, inboxes.get(site, []), score_rows, encoder=encoder)
             for site in range(self.config.sites)
         }
         outcomes = {}
-        for site, outcome in call(self.grid, TURN, turns, Outcome):
+        for site, outcome in call(self.grid, GOSSIP_REQUEST, turns, GossipReply):
             if isinstance(outcome, Refusal):
                 raise RunError(f"region {site} failed: {outcome.reason}")
             self.post.accept(self.config, number, site, outcome.outbox)
@@ -89,4 +98,4 @@ class Gossip(Federation):
         return wire.pack(self.post)
 
     def restore(self, saved: bytes) -> None:
-        self.post = wire.unpack(Post, saved)
+        self.post = wire.unpack(SimulatedNetwork, saved)

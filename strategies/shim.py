@@ -9,7 +9,7 @@ LATE_BY = 3  # rounds
 
 
 @dataclass
-class Post:
+class SimulatedNetwork:
     in_transit: list[tuple[int, int, int, bytes]] = field(default_factory=list)  # due, from, to
 
     def accept(

@@ -26,11 +26,11 @@ def rows_of(frame):
 
 
 def agree(sites, config=TABLE, lie=lambda summary: summary):
-    draft = agreement.first_draft(config)
-    while not draft.agreed:
-        first, *others = (agreement.summarise(draft, rows, config) for rows in sites)
-        draft = agreement.advance(draft, [lie(first), *others], config)
-    return draft.encoder
+    proposal = agreement.first_proposal(config)
+    while not proposal.agreed:
+        first, *others = (agreement.summarise(proposal, rows, config) for rows in sites)
+        proposal = agreement.advance(proposal, [lie(first), *others], config)
+    return proposal.encoder
 
 
 def test_a_row_is_encoded_as_on_paper():
@@ -61,7 +61,7 @@ def test_a_summary_does_not_grow_with_the_rows_and_holds_no_rare_word():
     small, large = (
         flows(count).assign(State=["secret"] + ["SF"] * (count - 1)) for count in (100, 10_000)
     )
-    first = agreement.first_draft(TABLE)
+    first = agreement.first_proposal(TABLE)
     survey = agreement.summarise(first, rows_of(small), TABLE)
     assert b"secret" not in survey and b"192.0.2" not in survey
     counting = agreement.advance(first, [survey], TABLE)

@@ -7,14 +7,14 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from clients.gossip import majority_signs
-from clients.letters import Letter
+from clients.peer_messages import PeerMessage
 from gridids_flwr import wire
 from gridids_flwr.config import Config
 from gridids_flwr.errors import InputError
 from gridids_flwr.exchange import rules, topology
 from gridids_flwr.exchange.codecs import CODECS, INT8, SIGN
 from gridids_flwr.exchange.links import Changes, Inbound, Outbound
-from gridids_flwr.exchange.messages import Attendance, Trained, Update
+from gridids_flwr.exchange.messages import Participation, TrainedModel, Update
 
 vectors = arrays(np.float32, st.integers(1, 700), elements=st.floats(-100, 100, width=32))
 
@@ -140,9 +140,9 @@ def test_attackers_are_spread_or_clustered():
 @given(
     st.sampled_from(
         [
-            Update(1, "h", b"xy", 3, 1, Attendance([1])),
-            Trained(b"e", np.ones(3, np.float32)),
-            Letter((1, 2, "h"), changes=Changes(1, [b"x"])),
+            Update(1, "h", b"xy", 3, 1, Participation([1])),
+            TrainedModel(b"e", np.ones(3, np.float32)),
+            PeerMessage((1, 2, "h"), changes=Changes(1, [b"x"])),
         ]
     ),
     st.integers(0, 90),

@@ -13,12 +13,12 @@ import pytest
 import simulations
 from gridids_flwr import wire
 from gridids_flwr.detection import Detector
-from gridids_flwr.exchange.messages import ORDER, Order, Update
+from gridids_flwr.exchange.messages import TRAIN_REQUEST, TrainRequest, Update
 from gridids_flwr.fleet import provisioning, tls
 from gridids_flwr.fleet.certificates import Authority
 from gridids_flwr.fleet.children import Poll
-from gridids_flwr.fleet.mail import Mail, Parcel
 from gridids_flwr.fleet.own_site import OwnSite
+from gridids_flwr.fleet.peer_network import Envelope, TlsNetwork
 from gridids_flwr.fleet.roster import Box
 from gridids_flwr.fleet.store import Store
 from gridids_flwr.transport.grid import call
@@ -164,7 +164,7 @@ def test_strangers_and_bad_messages_are_refused_and_logged(tmp_path):
 def test_a_peer_takes_letters_only_from_its_links_and_only_once(tmp_path):
     fleet = Fleet(tmp_path, example("gossip"))
     box = Box.open(fleet.folder / "region-1")
-    mail, parcel = Mail(box), wire.pack(Parcel(box.roster.run, 5, b"letter"))
+    mail, parcel = TlsNetwork(box), wire.pack(Envelope(box.roster.run, 5, b"letter"))
     statuses = [
         knock(fleet.folder / name, box.folder, parcel)
         for name in ("region-2", "region-2", "region-3")
@@ -178,7 +178,7 @@ def test_a_peer_takes_letters_only_from_its_links_and_only_once(tmp_path):
 def test_a_restarted_private_meter_sends_the_same_bytes_again(tmp_path):
     fleet = Fleet(tmp_path, "keys.epsilon = 3\n" + example("hierarchy"))
     federation, _ = started(epsilon=3)
-    order = Order(
+    order = TrainRequest(
         1,
         federation.encoder.hash,
         federation.state.weights.tobytes(),
@@ -187,7 +187,7 @@ def test_a_restarted_private_meter_sends_the_same_bytes_again(tmp_path):
     )
     box = Box.open(fleet.folder / "meter-1")
     first, again = (
-        next(call(OwnSite(box, Store(box)), ORDER, {0: order}, Update))[1] for _ in range(2)
+        next(call(OwnSite(box, Store(box)), TRAIN_REQUEST, {0: order}, Update))[1] for _ in range(2)
     )
     assert first.payload == again.payload and any(first.payload)
     assert list(json.loads((box.folder / "state/privacy.json").read_text()).values()) == [3]

@@ -5,7 +5,7 @@ from clients import state
 from clients.site_app import site_app
 from gridids_flwr import wire
 from gridids_flwr.detection import profile
-from gridids_flwr.exchange.messages import TURN, Outcome, Turn
+from gridids_flwr.exchange.messages import GOSSIP_REQUEST, GossipReply, GossipRequest
 from gridids_flwr.transport.grid import call
 from gridids_flwr.transport.local import LocalGrid
 from strategies import loop
@@ -33,7 +33,7 @@ def test_a_peers_result_depends_only_on_its_rows_and_its_inbox(tmp_path):
         context.run_config = federation.config.as_run_config()
         context.node_config = {"partition-id": 0, "data": str(tmp_path / "0.csv")}
         state.set_packed_state(context, before)
-        next(call(grid, TURN, {0: Turn(2, inbox)}, Outcome))
+        next(call(grid, GOSSIP_REQUEST, {0: GossipRequest(2, inbox)}, GossipReply))
         return state.packed_state(context)
 
     assert alone(inbox) == sites.states[0] != alone([])

@@ -7,13 +7,13 @@ from gridids_flwr.data.encoding import agreement
 from gridids_flwr.data.splitting import corpus
 from gridids_flwr.detection import Detector
 from gridids_flwr.errors import InputError
-from gridids_flwr.exchange.messages import Trained
+from gridids_flwr.exchange.messages import TrainedModel
 from gridids_flwr.models import export, layers
 from gridids_flwr.models.network import network_for
 from gridids_flwr.models.runtime import keras, tf
 from gridids_flwr.training import batches
 from gridids_flwr.training.learner import Learner
-from gridids_flwr.training.optimizer import Pace
+from gridids_flwr.training.optimizer import StepRule
 from tests.support import configured
 
 random = np.random.default_rng(0)
@@ -108,9 +108,9 @@ def test_a_very_long_round_is_shuffled_a_part_at_a_time():
 
 def test_the_loop_takes_the_steps_of_keras_adam():
     learner = learner_for(local_steps=18, local_epochs="")  # past an epoch's short last batch
-    network, lesson = learner.trainer.network, learner.lesson
+    network, weighting = learner.trainer.network, learner.weighting
     weights = network.initial_weights(0)
-    ours, _ = learner.train(weights, None, Pace(0.002), np.random.default_rng(1))
+    ours, _ = learner.train(weights, None, StepRule(0.002), np.random.default_rng(1))
 
     model, adam = network.with_weights(weights), keras.optimizers.Adam(0.002)
     (order,) = batches.shuffled(
@@ -120,10 +120,11 @@ def test_the_loop_takes_the_steps_of_keras_adam():
         rows = learner.rows.take(batch := batch[batch >= 0])
         with tf.GradientTape() as tape:
             logits = (
-                model([rows.numbers, rows.codes, np.arange(len(batch))])["logits"] + lesson.offsets
+                model([rows.numbers, rows.codes, np.arange(len(batch))])["logits"]
+                + weighting.offsets
             )
             loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)(
-                rows.labels, logits, lesson.weights[batch, 0]
+                rows.labels, logits, weighting.weights[batch, 0]
             )
         gradients = tape.gradient(loss, model.trainable_variables)
         adam.apply_gradients(
@@ -143,7 +144,7 @@ def test_sites_of_any_size_share_one_trace():
     before = len(learner.trainer.run_chunk.traces)
     for size in (1, 257, 900):
         Learner(learner.config, learner.encoder, learner.rows.take(slice(size))).train(
-            weights, None, Pace(0.01), random
+            weights, None, StepRule(0.01), random
         )
     assert len(learner.trainer.run_chunk.traces) == before + 1
 
@@ -155,10 +156,10 @@ def test_sites_of_any_size_share_one_trace():
 def test_every_network_learns_and_exports_what_it_computes(tmp_path, model, dataset):
     learner = learner_for(model=model, dataset=dataset, local_steps=40, local_epochs="")
     start = learner.trainer.network.initial_weights(0)
-    weights, _ = learner.train(start, None, Pace(0.001), random)
+    weights, _ = learner.train(start, None, StepRule(0.001), random)
     assert learner.loss(weights) < 0.8 * learner.loss(start)
 
-    export.model_file(learner.config, Trained(wire.pack(learner.encoder), weights), []).save(
+    export.model_file(learner.config, TrainedModel(wire.pack(learner.encoder), weights), []).save(
         tmp_path / "m"
     )
     rows = learner.rows.take(slice(100))

@@ -5,10 +5,10 @@ import pytest
 from scipy import stats
 
 from gridids_flwr import wire
-from gridids_flwr.data.encoding.agreement import FIRST_COUNT, Draft
+from gridids_flwr.data.encoding.agreement import FIRST_COUNT, Proposal
 from gridids_flwr.data.sets import nsl_kdd
 from gridids_flwr.exchange import messages
-from gridids_flwr.exchange.messages import Order, Summaries, Trained, Update
+from gridids_flwr.exchange.messages import Summaries, TrainedModel, TrainRequest, Update
 from gridids_flwr.training import batches, privacy
 from gridids_flwr.transport.grid import Refusal, call
 from tests.support import final_weights, simulated, started
@@ -17,8 +17,8 @@ from tests.test_models import learner_for
 
 def clipped_sum(learner, weights, rows, norm):
     order = np.pad(rows, (0, 64 - len(rows)), constant_values=-1)[None]
-    chunks = batches.chunks(learner.lesson, order, per_row=True)
-    return learner.trainer.gradient(weights, chunks, learner.lesson.offsets, clip_norm=norm)
+    chunks = batches.chunks(learner.weighting, order, per_row=True)
+    return learner.trainer.gradient(weights, chunks, learner.weighting.offsets, clip_norm=norm)
 
 
 def test_clipping_on_paper_values():
@@ -93,21 +93,23 @@ def test_every_strategy_accounts_all_of_a_sites_steps(strategy):
 def test_a_private_site_gives_nothing_but_noised_updates_within_its_rounds():
     federation, sites = started(strategy="fedavg", epsilon=3)
     assert federation.encoder == nsl_kdd.SCHEMA
-    trained = Trained(wire.pack(federation.encoder), federation.state.weights)
+    trained = TrainedModel(wire.pack(federation.encoder), federation.state.weights)
 
     def ask(message_type, request, kind):
         return next(call(sites, message_type, {0: request}, kind))[1]
 
     for message_type, request in (
-        (messages.SUMMARY, Draft(FIRST_COUNT, nsl_kdd.SCHEMA)),
+        (messages.SUMMARY, Proposal(FIRST_COUNT, nsl_kdd.SCHEMA)),
         (messages.PROFILE, trained),
         (messages.SCORE, trained),
     ):
         assert isinstance(ask(message_type, request, Summaries), Refusal)
-    order = Order(1, federation.encoder.hash, trained.weights.tobytes(), True, trained.encoder)
-    assert ask(messages.ORDER, order, Update).rows == 1
+    order = TrainRequest(
+        1, federation.encoder.hash, trained.weights.tobytes(), True, trained.encoder
+    )
+    assert ask(messages.TRAIN_REQUEST, order, Update).rows == 1
     for number in (1, 4):
         assert (
             "stale or past the end"
-            in ask(messages.ORDER, replace(order, round=number), Update).reason
+            in ask(messages.TRAIN_REQUEST, replace(order, round=number), Update).reason
         )

@@ -7,13 +7,13 @@ from gridids_flwr.exchange.codecs import FLOAT32, Codec
 from gridids_flwr.wire import MalformedError
 
 # Flower message types, each with its request and its reply.
-SUMMARY = "query.summary"  # Draft, Summaries
-ORDER = "train.order"  # Order, Update
-PROFILE = "query.profile"  # Trained, Summaries
-SCORE = "evaluate.score"  # Trained, Summaries
-FINISH = "query.finish"  # Trained, Summaries; only in a fleet
-TURN = "train.turn"  # Turn, Outcome
-PREDICT = "evaluate.predict"  # Turn, Predictions; only in simulation
+SUMMARY = "query.summary"  # Proposal, Summaries
+TRAIN_REQUEST = "train.order"  # TrainRequest, Update
+PROFILE = "query.profile"  # TrainedModel, Summaries
+SCORE = "evaluate.score"  # TrainedModel, Summaries
+FINISH = "query.finish"  # TrainedModel, Summaries; only in a fleet
+GOSSIP_REQUEST = "train.turn"  # GossipRequest, GossipReply
+PREDICT = "evaluate.predict"  # GossipRequest, Predictions; only in simulation
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Summaries:
 
 
 @dataclass(frozen=True)
-class Copy:
+class ModelCopy:
     """The global model as the nodes below the cloud know it."""
 
     round: int
@@ -32,25 +32,25 @@ class Copy:
 
 
 @dataclass(frozen=True)
-class Order:
+class TrainRequest:
     round: int
     encoder_hash: str
     payload: bytes
     whole: bool  # float32 weights; otherwise the coded change since the round before
     encoder: bytes | None = None  # for a child that may not have it yet
 
-    def apply(self, copy: Copy | None, codec: Codec) -> Copy:
+    def apply(self, copy: ModelCopy | None, codec: Codec) -> ModelCopy:
         if self.whole:
-            return Copy(self.round, FLOAT32.decode(self.payload, len(self.payload) // 4))
+            return ModelCopy(self.round, FLOAT32.decode(self.payload, len(self.payload) // 4))
         if copy and copy.round == self.round:  # a retry
             return copy
         if copy is None or copy.round != self.round - 1:
             raise MalformedError("missed a round, and needs the whole model")
-        return Copy(self.round, copy.weights + codec.decode(self.payload, len(copy.weights)))
+        return ModelCopy(self.round, copy.weights + codec.decode(self.payload, len(copy.weights)))
 
 
 @dataclass
-class Attendance:
+class Participation:
     """What happened beneath a node in one round. Bytes are payload lengths."""
 
     sites: list[int] = field(default_factory=list)  # whose updates were used
@@ -68,18 +68,18 @@ class Update:
     payload: bytes  # the coded change of the weights
     rows: float
     labelled: float = 1.0
-    beneath: Attendance | None = None  # from an edge
+    beneath: Participation | None = None  # from an edge
 
 
 @dataclass(frozen=True)
-class Trained:
+class TrainedModel:
     encoder: bytes
     weights: Array
     profile: Array | None = None  # summed over sites
 
 
 @dataclass(frozen=True)
-class Turn:
+class GossipRequest:
     """One step of a peer. Round 0 agrees on the encoder; after the last comes the profile."""
 
     round: int
@@ -91,7 +91,7 @@ class Turn:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class GossipReply:
     outbox: list[tuple[int, bytes]]
     waiting: bool = False
     round: int = 0  # the last that this peer has trained
@@ -101,7 +101,7 @@ class Outcome:
     rejected: dict[int, str] = field(default_factory=dict)
     accuracy: float | None = None
     scoring_seconds: float = 0.0
-    trained: Trained | None = None  # a peer's own model, for its own box, once it is done
+    trained: TrainedModel | None = None  # a peer's own model, for its own box, once it is done
 
 
 @dataclass(frozen=True)

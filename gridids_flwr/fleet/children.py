@@ -88,7 +88,7 @@ class ChildGrid(StreamingGrid):
             )
             return wire.pack(self._tasks[number]) if number in self._tasks else b""
 
-    def stream(self, messages: list[Message]) -> Iterator[Message]:
+    def exchange(self, messages: list[Message]) -> Iterator[Message]:
         contents = {id(message.content): message.content for message in messages}
         packed = {key: flower.serialise(content) for key, content in contents.items()}
         asked = {message.metadata.dst_node_id: message for message in messages}

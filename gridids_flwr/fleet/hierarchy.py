@@ -9,7 +9,14 @@ from gridids_flwr import wire
 from gridids_flwr.data.encoding.encoder import Encoder
 from gridids_flwr.errors import NoSummaryError
 from gridids_flwr.exchange import faults
-from gridids_flwr.exchange.messages import FINISH, ORDER, Order, Summaries, Trained, Update
+from gridids_flwr.exchange.messages import (
+    FINISH,
+    TRAIN_REQUEST,
+    Summaries,
+    TrainedModel,
+    TrainRequest,
+    Update,
+)
 from gridids_flwr.fleet import monitor
 from gridids_flwr.fleet.children import ChildGrid
 from gridids_flwr.fleet.own_site import OwnSite
@@ -89,7 +96,7 @@ def _hand_down(children: ChildGrid, store: Store, *, stay: bool) -> None:
 
 
 def _take_model(message: Message, store: Store) -> Message:
-    trained = body_of(message, Trained)
+    trained = body_of(message, TrainedModel)
     wire.unpack(Encoder, trained.encoder)
     store.state.trained = trained
     store.save()
@@ -106,15 +113,15 @@ def edge(box: Box, store: Store, *, stay: bool) -> None:
     def answer(message: Message) -> Message:
         if message.metadata.message_type == FINISH:
             return _take_model(message, store)
-        if message.metadata.message_type != ORDER:
-            return next(grid.stream([message]))
+        if message.metadata.message_type != TRAIN_REQUEST:
+            return next(grid.exchange([message]))
         last = wire.unpack(Update, state.last_reply) if state.last_reply else None
-        order, began = body_of(message, Order), time.perf_counter()
+        order, began = body_of(message, TrainRequest), time.perf_counter()
         if last and last.round == order.round and last.payload:
             return reply(message, last)
         if last and order.round < last.round:
             raise wire.MalformedError(f"round {order.round} is stale; this edge is at {last.round}")
-        folded = next(grid.stream([message]), None) or error_reply(
+        folded = next(grid.exchange([message]), None) or error_reply(
             message, wire.MalformedError("down, as edge-failure asks")
         )
         if not folded.has_error():

@@ -8,7 +8,7 @@ from flwr.app import Message
 from clients import state
 from clients.site import site_of
 from clients.site_app import site_app
-from gridids_flwr.exchange.messages import ORDER, PREDICT
+from gridids_flwr.exchange.messages import PREDICT, TRAIN_REQUEST
 from gridids_flwr.fleet import monitor
 from gridids_flwr.fleet.roster import Box
 from gridids_flwr.fleet.store import Store
@@ -45,12 +45,12 @@ class OwnSite(StreamingGrid):
         if (changed := state.packed_state(self._context)) != self._store.state.role_state:
             self._store.state.role_state = changed
             self._store.save()
-            if message.metadata.message_type in (ORDER, "train"):
+            if message.metadata.message_type in (TRAIN_REQUEST, "train"):
                 monitor.log_round(self.round, time.perf_counter() - began)
         return reply
 
     def get_node_ids(self) -> list[int]:
         return [self._context.node_id]
 
-    def stream(self, messages: list[Message]) -> Iterator[Message]:
+    def exchange(self, messages: list[Message]) -> Iterator[Message]:
         return map(self.answer, messages)

@@ -12,7 +12,7 @@ from gridids_flwr.exchange.messages import FINISH
 from gridids_flwr.fleet import monitor
 from gridids_flwr.fleet.children import POLL_SECONDS, Poll, Task
 from gridids_flwr.fleet.roster import Box
-from gridids_flwr.fleet.tls import Line
+from gridids_flwr.fleet.tls import Connection
 from gridids_flwr.transport import flower
 
 _LONGEST_PAUSE = 3.0
@@ -28,7 +28,7 @@ def work_for_parent(box: Box, answer: Callable[[Message], Message]) -> None:
         for edge in roster.active("edge")
         if own.role == "meter" and edge.name != own.parent
     ]
-    lines = itertools.cycle([Line(box, name) for name in (own.parent or "", *others)])
+    lines = itertools.cycle([Connection(box, name) for name in (own.parent or "", *others)])
     line, poll = next(lines), Poll(roster.run)
     pause, finished = 0.1, False
     give_up = time.monotonic() + max(roster.timing.join, roster.timing.deadline)

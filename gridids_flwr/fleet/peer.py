@@ -3,16 +3,16 @@
 import time
 
 from gridids_flwr.errors import RunError
-from gridids_flwr.exchange.messages import TURN, Outcome, Turn
+from gridids_flwr.exchange.messages import GOSSIP_REQUEST, GossipReply, GossipRequest
 from gridids_flwr.fleet import monitor
-from gridids_flwr.fleet.mail import Mail
 from gridids_flwr.fleet.own_site import OwnSite
+from gridids_flwr.fleet.peer_network import TlsNetwork
 from gridids_flwr.fleet.roster import Box
 from gridids_flwr.fleet.store import Store
 from gridids_flwr.report.result import Round, Traffic
 from gridids_flwr.transport.grid import Refusal, call
 from simulations import remote
-from strategies.shim import Post
+from strategies.shim import SimulatedNetwork
 
 _TICK_SECONDS = 0.3
 _LINGER_TICKS = 6
@@ -22,7 +22,11 @@ class Peer:
     def __init__(self, box: Box, store: Store) -> None:
         self._config, self._timing, self._store = box.config, box.roster.timing, store
         self._number = box.member.number
-        self._site, self._post, self._mail = OwnSite(box, store), Post(), Mail(box)
+        self._site, self._post, self._mail = (
+            OwnSite(box, store),
+            SimulatedNetwork(),
+            TlsNetwork(box),
+        )
 
     def run(self) -> None:
         self._settle(0, self._timing.join)
@@ -41,7 +45,7 @@ class Peer:
         self._store.install(model, result)
         self._mail.server.stop(1).wait()
 
-    def _settle(self, number: int, patience: float) -> Outcome:
+    def _settle(self, number: int, patience: float) -> GossipReply:
         """Take turns until the peers agree, or those that are there have waited long enough."""
         ends = time.monotonic() + patience
         while (outcome := self._turn(number, give_up=(late := time.monotonic() > ends))).waiting:
@@ -52,7 +56,7 @@ class Peer:
     def _train(self, number: int) -> None:
         began = time.perf_counter()
         outcome = self._turn(number)
-        while outcome.waiting:  # its encoder was outranked by a draft that is not yet agreed
+        while outcome.waiting:  # its encoder was outranked by a proposal that is not yet agreed
             self._settle(0, self._timing.deadline)
             outcome = self._turn(number)
         seconds = time.perf_counter() - began
@@ -71,10 +75,10 @@ class Peer:
         monitor.log_round(number, seconds, distance=outcome.distance, distrusted=outcome.distrusted)
         time.sleep(max(0.0, self._timing.round_seconds - seconds))
 
-    def _turn(self, number: int, *, give_up: bool = False) -> Outcome:
+    def _turn(self, number: int, *, give_up: bool = False) -> GossipReply:
         state = self._store.state
-        turn = Turn(number, self._mail.collect(), resend=True, give_up=give_up)
-        ((_, outcome),) = call(self._site, TURN, {self._number: turn}, Outcome)
+        turn = GossipRequest(number, self._mail.collect(), resend=True, give_up=give_up)
+        ((_, outcome),) = call(self._site, GOSSIP_REQUEST, {self._number: turn}, GossipReply)
         if isinstance(outcome, Refusal):
             raise RunError(outcome.reason)
         for sender, reason in outcome.rejected.items():

@@ -10,7 +10,7 @@ import msgspec
 from gridids_flwr import wire
 from gridids_flwr.detection.model_file import ModelFile, TrainingFile
 from gridids_flwr.errors import InputError
-from gridids_flwr.exchange.messages import Trained
+from gridids_flwr.exchange.messages import TrainedModel
 from gridids_flwr.files import write_atomically
 from gridids_flwr.fleet import monitor
 from gridids_flwr.fleet.roster import Box
@@ -27,7 +27,7 @@ class NodeState:
     rounds: list[Round] = field(default_factory=list)
     last_reply: bytes = b""  # an edge's, for a cloud that asks again
     letters_sent: int = 0
-    trained: Trained | None = None
+    trained: TrainedModel | None = None
     installed: bool = False
 
 

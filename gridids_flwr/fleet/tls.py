@@ -99,7 +99,7 @@ def listen(box: Box, admitted: Callable[[], list[Member]], handle: Handler) -> g
     return server
 
 
-class Line:
+class Connection:
     """Calls to one other box, which must prove to be the one that the roster now names."""
 
     def __init__(self, box: Box, name: str) -> None:

@@ -9,14 +9,14 @@ from gridids_flwr.config import SYNTHETIC, Config
 from gridids_flwr.data.encoding.encoder import Encoder
 from gridids_flwr.detection import profile
 from gridids_flwr.detection.model_file import Manifest, ModelFile, TrainingFile
-from gridids_flwr.exchange.messages import Trained
+from gridids_flwr.exchange.messages import TrainedModel
 from gridids_flwr.models.layers import RowNumbers, Tensor
 from gridids_flwr.models.network import Network, network_for
 from gridids_flwr.models.runtime import keras, tf, tracing
 from gridids_flwr.process import silenced
 
 
-def model_file(config: Config, trained: Trained, files: list[TrainingFile]) -> ModelFile:
+def model_file(config: Config, trained: TrainedModel, files: list[TrainingFile]) -> ModelFile:
     encoder = wire.unpack(Encoder, trained.encoder)
     network = network_for(config, encoder)
     normal = profile.profile_of(trained.profile, encoder)

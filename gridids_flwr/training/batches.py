@@ -9,8 +9,8 @@ import numpy as np
 from gridids_flwr.arrays import Array, Random
 from gridids_flwr.config import TIERED, Config
 from gridids_flwr.data.encoding.encoder import Encoded, Encoder
-from gridids_flwr.training.lesson import Lesson
-from gridids_flwr.training.optimizer import Pace
+from gridids_flwr.training.optimizer import StepRule
+from gridids_flwr.training.weighting import Weighting
 
 CHUNK_ROWS = 8192
 SHUFFLED_AT_ONCE = 1 << 22  # rows, or one epoch if that is more
@@ -43,7 +43,7 @@ def longest_update(config: Config, encoder: Encoder, number: int, weights: int) 
     if not (config.defence and config.family in TIERED):
         return math.inf
     steps = steps_in_a_round(config, math.ceil(encoder.site_rows), encoder)
-    return Pace.of(config, (number - 1) / config.rounds).rate * math.sqrt(steps * weights)
+    return StepRule.of(config, (number - 1) / config.rounds).rate * math.sqrt(steps * weights)
 
 
 def shuffled(rows: int, steps: int, batch_size: int, random: Random) -> Iterator[Array]:
@@ -58,7 +58,7 @@ def shuffled(rows: int, steps: int, batch_size: int, random: Random) -> Iterator
         yield order.reshape(-1, batch_size)[:count]
 
 
-def chunks(lesson: Lesson, order: Array, *, per_row: bool = False) -> Iterator[Chunk]:
+def chunks(weighting: Weighting, order: Array, *, per_row: bool = False) -> Iterator[Chunk]:
     """The batches in `order`. A batch's loss is its rows' mean, or with `per_row` their sum."""
     batch_size = order.shape[1]
     capacity = max(1, CHUNK_ROWS // batch_size)
@@ -67,13 +67,13 @@ def chunks(lesson: Lesson, order: Array, *, per_row: bool = False) -> Iterator[C
         real = part >= 0
         part = np.where(real, part, part[:, :1])
         shares = real if per_row else real / real.sum(axis=1, keepdims=True)
-        distinct, which = _distinct_codes(lesson.rows, part)
-        weights = lesson.weights.take(part, axis=0) * shares[..., None].astype(np.float32)
+        distinct, which = _distinct_codes(weighting.rows, part)
+        weights = weighting.weights.take(part, axis=0) * shares[..., None].astype(np.float32)
         filled = [
-            lesson.rows.numbers.take(part, axis=0),
+            weighting.rows.numbers.take(part, axis=0),
             distinct,
             which,
-            lesson.rows.labels[part],
+            weighting.rows.labels[part],
             weights,
         ]
         padded = [_padded(values, capacity) for values in filled]

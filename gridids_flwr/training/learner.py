@@ -11,9 +11,9 @@ from gridids_flwr.config import Config
 from gridids_flwr.data.encoding.encoder import Encoded, Encoder
 from gridids_flwr.models.network import network_for
 from gridids_flwr.training import batches, privacy
-from gridids_flwr.training.lesson import Lesson
 from gridids_flwr.training.loop import row_losses, trainer_for
-from gridids_flwr.training.optimizer import Moments, Pace
+from gridids_flwr.training.optimizer import Moments, StepRule
+from gridids_flwr.training.weighting import Weighting
 
 # A site with one class is soon right about all its rows. With Keras's epsilon, Adam would scale its
 # vanishing gradients up to full steps, and it would push as hard as a site that is still wrong.
@@ -28,15 +28,15 @@ class Learner:
 
     def __post_init__(self) -> None:
         self.trainer = trainer_for(network_for(self.config, self.encoder))
-        self.lesson = Lesson.of(self.rows, self.encoder, self.config)
+        self.weighting = Weighting.of(self.rows, self.encoder, self.config)
         # Among skewed sites, one that took more steps would drag the average its way.
         rows = len(self.rows)
-        if self.lesson.skewed:
+        if self.weighting.skewed:
             rows = min(math.ceil(self.encoder.site_rows), 20 * rows)  # the mean may be a lie
         self.steps = batches.steps_in_a_round(self.config, rows, self.encoder)
 
     def train(
-        self, weights: Array, moments: Moments | None, pace: Pace, random: Random
+        self, weights: Array, moments: Moments | None, rule: StepRule, random: Random
     ) -> tuple[Array, Moments]:
         """A round's local steps from `weights`: equation 2 of HFed-IDS, repeated."""
         moments = moments or Moments.fresh(len(weights))
@@ -44,29 +44,33 @@ class Learner:
             start = weights
             for _ in range(self.steps):
                 weights, moments = self.trainer.step(
-                    weights, moments, self._private_gradient(weights), pace, start
+                    weights, moments, self._private_gradient(weights), rule, start
                 )
             return weights, moments
-        if self.lesson.skewed:
-            pace = replace(pace, epsilon=SKEWED_EPSILON)
+        if self.weighting.skewed:
+            rule = replace(rule, epsilon=SKEWED_EPSILON)
         chunks = (self._jittered(chunk, random) for chunk in self._chunks(self.steps, random))
-        return self.trainer.fit(weights, moments, chunks, self.lesson.offsets, pace)
+        return self.trainer.fit(weights, moments, chunks, self.weighting.offsets, rule)
 
     def gradient(self, weights: Array, random: Random) -> Array:
         """One batch's gradient."""
         if self.config.private:
             return self._private_gradient(weights)
-        return self.trainer.gradient(weights, self._chunks(1, random), self.lesson.offsets)
+        return self.trainer.gradient(weights, self._chunks(1, random), self.weighting.offsets)
 
     def loss(self, weights: Array) -> float:
         outputs = self.trainer.predict(weights, self.rows)
         return float(
-            np.mean(row_losses(outputs, self.rows.labels, self.lesson.weights, self.lesson.offsets))
+            np.mean(
+                row_losses(
+                    outputs, self.rows.labels, self.weighting.weights, self.weighting.offsets
+                )
+            )
         )
 
     def _chunks(self, steps: int, random: Random) -> Iterator[batches.Chunk]:
         for order in batches.shuffled(len(self.rows), steps, self.config.batch_size, random):
-            yield from batches.chunks(self.lesson, order)
+            yield from batches.chunks(self.weighting, order)
 
     def _jittered(self, chunk: batches.Chunk, random: Random) -> batches.Chunk:
         if self.config.jitter:
@@ -82,9 +86,9 @@ class Learner:
         config = self.config
         chosen = privacy.poisson_batch(len(self.rows), config.sample_rate)
         order = np.pad(chosen, (0, -len(chosen) % config.batch_size), constant_values=-1)
-        chunks = batches.chunks(self.lesson, order.reshape(-1, config.batch_size), per_row=True)
+        chunks = batches.chunks(self.weighting, order.reshape(-1, config.batch_size), per_row=True)
         total = self.trainer.gradient(
-            weights, chunks, self.lesson.offsets, clip_norm=config.clip_norm
+            weights, chunks, self.weighting.offsets, clip_norm=config.clip_norm
         )
         noise, _ = privacy.noise_and_epsilon(config)
         return total + privacy.gaussian_noise(len(total), noise * config.clip_norm)

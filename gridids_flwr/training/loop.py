@@ -14,7 +14,7 @@ from gridids_flwr.models.layers import Tensor
 from gridids_flwr.models.network import Network
 from gridids_flwr.models.runtime import tf, tracing
 from gridids_flwr.training.batches import Chunk
-from gridids_flwr.training.optimizer import BETA_1, BETA_2, Moments, Pace
+from gridids_flwr.training.optimizer import BETA_1, BETA_2, Moments, StepRule
 
 SCORING_ROWS = (128, 1024)
 _FEW_TOKENS = 4
@@ -63,11 +63,11 @@ def descend(
     second: Tensor,
     step: Tensor,
     gradient: Tensor,
-    pace: Tensor,
+    rule: Tensor,
     start: Tensor,
 ) -> list[Tensor]:
     """One step of Adam as Keras takes it, or of signSGD."""
-    rate, signs, decay, proximal, epsilon = tf.unstack(pace)
+    rate, signs, decay, proximal, epsilon = tf.unstack(rule)
     gradient += proximal * (weights - start)
     first += (gradient - first) * (1 - BETA_1)
     second += (gradient * gradient - second) * (1 - BETA_2)
@@ -88,17 +88,22 @@ class Trainer:
         self._predict = Compiled(lambda weights, *inputs: network(network.split(weights), *inputs))
 
     def fit(
-        self, weights: Array, moments: Moments, chunks: Iterable[Chunk], offsets: Array, pace: Pace
+        self,
+        weights: Array,
+        moments: Moments,
+        chunks: Iterable[Chunk],
+        offsets: Array,
+        rule: StepRule,
     ) -> tuple[Array, Moments]:
         state, start = _state(weights, moments), tf.constant(weights)
         for chunk in chunks:
-            state = self.run_chunk(*state, pace.as_array(), start, offsets, *chunk)
+            state = self.run_chunk(*state, rule.as_array(), start, offsets, *chunk)
         return _result(state)
 
     def step(
-        self, weights: Array, moments: Moments, gradient: Array, pace: Pace, start: Array
+        self, weights: Array, moments: Moments, gradient: Array, rule: StepRule, start: Array
     ) -> tuple[Array, Moments]:
-        return _result(self._descend(*_state(weights, moments), gradient, pace.as_array(), start))
+        return _result(self._descend(*_state(weights, moments), gradient, rule.as_array(), start))
 
     def gradient(
         self,
@@ -144,12 +149,12 @@ class Trainer:
         return tf.concat([tf.reshape(gradient, [-1]) for gradient in gradients], 0)
 
     def _run_chunk(self, *arguments: Tensor) -> Any:
-        state, (pace, start, offsets, *chunk) = arguments[:4], arguments[4:]
+        state, (rule, start, offsets, *chunk) = arguments[:4], arguments[4:]
 
         def step(state: Any, batch: list[Tensor]) -> list[Tensor]:
             weights, first, second, count = state
             return descend(
-                weights, first, second, count, self._gradient(weights, offsets, batch), pace, start
+                weights, first, second, count, self._gradient(weights, offsets, batch), rule, start
             )
 
         return _over_batches(step, list(state), chunk)

@@ -23,7 +23,7 @@ class Moments:
 
 
 @dataclass(frozen=True)
-class Pace:
+class StepRule:
     """How one round's steps move the weights."""
 
     rate: float
@@ -33,7 +33,7 @@ class Pace:
     epsilon: float = EPSILON
 
     @classmethod
-    def of(cls, config: Config, progress: float, proximal: float = 0.0) -> Pace:
+    def of(cls, config: Config, progress: float, proximal: float = 0.0) -> StepRule:
         """`progress` runs from 0 in the first round toward 1."""
         fall = (1 + math.cos(math.pi * progress)) / 2 if config.schedule == "cosine" else 1
         return cls(

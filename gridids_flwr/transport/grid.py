@@ -27,13 +27,13 @@ class StreamingGrid(Grid):
         self._ids = itertools.count()
 
     @abstractmethod
-    def stream(self, messages: list[Message]) -> Iterator[Message]:
+    def exchange(self, messages: list[Message]) -> Iterator[Message]:
         """Replies as they are asked for, so that not all are held at once. Some may be missing."""
 
     def send_and_receive(
         self, messages: Iterable[Message], *, timeout: float | None = None
     ) -> list[Message]:
-        return list(self.stream(list(messages)))
+        return list(self.exchange(list(messages)))
 
     def push_messages(self, messages: Iterable[Message]) -> list[str]:
         replies = {str(next(self._ids)): reply for reply in self.send_and_receive(messages)}
@@ -103,7 +103,7 @@ def call[T](
         Message(contents[id(request)], node, message_type) for node, request in requests.items()
     ]
     if isinstance(grid, StreamingGrid):
-        replies: Iterable[Message] = grid.stream(messages)
+        replies: Iterable[Message] = grid.exchange(messages)
     else:
         order = {node: position for position, node in enumerate(requests)}
         replies = sorted(

@@ -35,6 +35,6 @@ class LocalGrid(StreamingGrid):
     def get_node_ids(self) -> list[int]:
         return list(range(len(self.contexts)))
 
-    def stream(self, messages: list[Message]) -> Iterator[Message]:
+    def exchange(self, messages: list[Message]) -> Iterator[Message]:
         for message in messages:
             yield answer(self._app, message, self.contexts[message.metadata.dst_node_id])

@@ -37,7 +37,7 @@ class RayGrid(StreamingGrid):
     def get_node_ids(self) -> list[int]:
         return list(range(self._supernodes or len(self._actors)))
 
-    def stream(self, messages: list[Message]) -> Iterator[Message]:
+    def exchange(self, messages: list[Message]) -> Iterator[Message]:
         import ray
 
         for message, (actor, pending) in zip(

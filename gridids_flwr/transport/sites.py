@@ -69,10 +69,12 @@ class SiteGrid(StreamingGrid):
     def get_node_ids(self) -> list[int]:
         return list(range(self._config.learners))
 
-    def stream(self, messages: list[Message]) -> Iterator[Message]:
+    def exchange(self, messages: list[Message]) -> Iterator[Message]:
         hosts = sorted(self._supernodes.get_node_ids())
         if self._owners:
-            yield from self._exchange({self._owners[m.metadata.dst_node_id]: [m] for m in messages})
+            yield from self._send_bundles(
+                {self._owners[m.metadata.dst_node_id]: [m] for m in messages}
+            )
             return
         largest = max(
             (len(self.states.get(m.metadata.dst_node_id, b"")) for m in messages), default=0
@@ -83,9 +85,9 @@ class SiteGrid(StreamingGrid):
             # An even number each, so that no core of a two-core worker waits for the other.
             each = 2 * -(-len(wave) // (2 * len(hosts)))
             shares = [wave[first : first + each] for first in range(0, len(wave), each)]
-            yield from self._exchange(dict(zip(hosts, shares, strict=False)))
+            yield from self._send_bundles(dict(zip(hosts, shares, strict=False)))
 
-    def _exchange(self, shares: dict[int, list[Message]]) -> Iterator[Message]:
+    def _send_bundles(self, shares: dict[int, list[Message]]) -> Iterator[Message]:
         bundles = {host: self._bundle(messages) for host, messages in shares.items()}
         for host, answers in call(self._supernodes, BUNDLE, bundles, Answers):
             if isinstance(answers, Refusal):

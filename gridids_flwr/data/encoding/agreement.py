@@ -1,6 +1,6 @@
 """How sites agree on one encoder without a row leaving any of them.
 
-In each pass every site calls `summarise` on the current draft, and whoever holds the summaries
+In each pass every site calls `summarise` on the current proposal, and whoever holds the summaries
 calls `advance`. A cloud does that once; gossip peers each do it for themselves.
 """
 
@@ -26,7 +26,7 @@ MOST_COUNTS_BY_CLASS = 2_000_000
 
 
 @dataclass(frozen=True)
-class Draft:
+class Proposal:
     stage: int
     encoder: Encoder
     edges: list[Array] = field(default_factory=list)  # this pass's bins, for each column
@@ -37,66 +37,66 @@ class Draft:
         return self.stage == AGREED
 
 
-def first_draft(config: Config) -> Draft:
+def first_proposal(config: Config) -> Proposal:
     schema = DATASETS[config.dataset].schema
     if schema is None:
-        return Draft(SURVEY, Encoder(numbers=(), classes=(), normal=()))
+        return Proposal(SURVEY, Encoder(numbers=(), classes=(), normal=()))
     return _after_schema(schema, config, sites=0)
 
 
-def _after_schema(schema: Encoder, config: Config, *, sites: int) -> Draft:
+def _after_schema(schema: Encoder, config: Config, *, sites: int) -> Proposal:
     if config.encoder != "quantile":
         plain = tuple(replace(n, bins=1) for n in schema.numbers if not n.angle_from)
         schema = replace(schema, numbers=plain, binned=False)
     if config.private:  # the public knots cost no privacy
-        return Draft(AGREED, schema, sites=sites)
-    return Draft(FIRST_COUNT, schema, [histograms.FIRST_EDGES] * len(schema.numbers), sites)
+        return Proposal(AGREED, schema, sites=sites)
+    return Proposal(FIRST_COUNT, schema, [histograms.FIRST_EDGES] * len(schema.numbers), sites)
 
 
-def summarise(draft: Draft, rows: Records, config: Config) -> bytes:
+def summarise(proposal: Proposal, rows: Records, config: Config) -> bytes:
     """What one site says of its training rows in this pass."""
-    if draft.stage == SURVEY:
+    if proposal.stage == SURVEY:
         return wire.pack(survey(rows, config))
-    encoder = draft.encoder
+    encoder = proposal.encoder
     require(rows.table, encoder.columns)
     values, _ = encoder.read_numbers(rows.table)
-    if draft.stage == MOMENTS:
+    if proposal.stage == MOMENTS:
         return wire.pack(Sums(pca.moments(encoder.scale(pca.impute(values)))))
-    if draft.stage == COMPONENT_RANGES:
+    if proposal.stage == COMPONENT_RANGES:
         values = encoder.scale(pca.impute(values)).T
     labels = cells.label_codes(rows.labels, encoder.classes, other=-1)
-    if draft.stage == BY_CLASS:
+    if proposal.stage == BY_CLASS:
         classes = len(encoder.classes)
         by_class = [
             histograms.count_by_class(*column, labels, classes)
-            for column in zip(values, draft.edges, strict=True)
+            for column in zip(values, proposal.edges, strict=True)
         ]
         return histograms.packed_counts(np.hstack(by_class))
     counts = [
         np.bincount(labels + 1, minlength=len(encoder.classes) + 1),
         np.isnan(values).sum(axis=1),
         np.isinf(values).sum(axis=1),
-        *map(histograms.count, values, draft.edges, strict=True),
+        *map(histograms.count, values, proposal.edges, strict=True),
     ]
     return histograms.packed_counts(np.concatenate(counts))
 
 
-def advance(draft: Draft, summaries: Iterable[bytes], config: Config) -> Draft:
-    """The next draft. A summary that is malformed is passed over."""
-    encoder = draft.encoder
-    if draft.stage == SURVEY:
+def advance(proposal: Proposal, summaries: Iterable[bytes], config: Config) -> Proposal:
+    """The next proposal. A summary that is malformed is passed over."""
+    encoder = proposal.encoder
+    if proposal.stage == SURVEY:
         surveys = []
         for summary in summaries:
             with suppress(wire.MalformedError):
                 surveys.append(wire.unpack(Survey, summary))
         return _after_schema(agree_on_schema(surveys, config), config, sites=len(surveys))
-    if draft.stage == MOMENTS:
+    if proposal.stage == MOMENTS:
         tally = tally_of(summaries, (len(encoder.inputs) + 1,) * 2)
         axes = pca.principal_axes(tally.total)
         edges = [pca.component_edges(axes)] * len(axes.offset)
-        return Draft(COMPONENT_RANGES, replace(encoder, projection=axes), edges, tally.sites)
-    if draft.stage == BY_CLASS:
-        sizes = [len(edges) - 1 for edges in draft.edges]
+        return Proposal(COMPONENT_RANGES, replace(encoder, projection=axes), edges, tally.sites)
+    if proposal.stage == BY_CLASS:
+        sizes = [len(edges) - 1 for edges in proposal.edges]
         tally = tally_of(summaries, (len(encoder.classes), sum(sizes)))
         totals = (
             histograms.fair(tally.guarded(), tally.total, tally.sites)
@@ -106,17 +106,22 @@ def advance(draft: Draft, summaries: Iterable[bytes], config: Config) -> Draft:
         numbers = map(
             cuts.with_cuts,
             encoder.numbers,
-            draft.edges,
+            proposal.edges,
             np.split(totals, np.cumsum(sizes)[:-1], axis=1),
             strict=True,
         )
-        return Draft(AGREED, replace(encoder, numbers=tuple(numbers)), sites=tally.sites)
-    return _after_counts(draft, summaries, config)
+        return Proposal(AGREED, replace(encoder, numbers=tuple(numbers)), sites=tally.sites)
+    return _after_counts(proposal, summaries, config)
 
 
-def _after_counts(draft: Draft, summaries: Iterable[bytes], config: Config) -> Draft:
-    encoder, columns = draft.encoder, len(draft.edges)
-    sizes = [len(encoder.classes) + 1, columns, columns, *(len(edges) - 1 for edges in draft.edges)]
+def _after_counts(proposal: Proposal, summaries: Iterable[bytes], config: Config) -> Proposal:
+    encoder, columns = proposal.encoder, len(proposal.edges)
+    sizes = [
+        len(encoder.classes) + 1,
+        columns,
+        columns,
+        *(len(edges) - 1 for edges in proposal.edges),
+    ]
     tally = tally_of(summaries, (sum(sizes),))
     guarded = tally.guarded() if config.defence else tally.total
     both = np.split(np.stack([guarded, tally.total - guarded]), np.cumsum(sizes)[:-1], axis=1)
@@ -125,17 +130,17 @@ def _after_counts(draft: Draft, summaries: Iterable[bytes], config: Config) -> D
     def shares(column: int, parts: int) -> Array:
         return histograms.blend(*counts[column], parts=parts, sites=tally.sites)
 
-    if draft.stage < LAST_COUNT:
-        edges = [histograms.refine(draft.edges[i], shares(i, 16)) for i in range(columns)]
-        return Draft(draft.stage + 1, encoder, edges, tally.sites)
+    if proposal.stage < LAST_COUNT:
+        edges = [histograms.refine(proposal.edges[i], shares(i, 16)) for i in range(columns)]
+        return Proposal(proposal.stage + 1, encoder, edges, tally.sites)
     if encoder.projection:
-        ranges = [histograms.range_knots(draft.edges[i], shares(i, 1)) for i in range(columns)]
+        ranges = [histograms.range_knots(proposal.edges[i], shares(i, 1)) for i in range(columns)]
         projection = pca.scaled_to_range(encoder.projection, np.array(ranges))
-        return Draft(AGREED, replace(encoder, projection=projection), sites=tally.sites)
+        return Proposal(AGREED, replace(encoder, projection=projection), sites=tally.sites)
     numbers = tuple(
         replace(
             number,
-            knots=histograms.quantile_knots(draft.edges[i], shares(i, number.bins), number.bins),
+            knots=histograms.quantile_knots(proposal.edges[i], shares(i, number.bins), number.bins),
             flag_missing=number.flag_missing or bool(missing[i]),
             flag_infinite=number.flag_infinite or bool(infinite[i]),
         )
@@ -151,15 +156,16 @@ def _after_counts(draft: Draft, summaries: Iterable[bytes], config: Config) -> D
     cells_by_class = len(encoder.classes) * columns * cuts.SHARED_BINS
     if config.dataset == "table" and encoder.binned and 0 < cells_by_class <= MOST_COUNTS_BY_CLASS:
         edges = [
-            histograms.thin(draft.edges[i], shares(i, 16), cuts.SHARED_BINS) for i in range(columns)
+            histograms.thin(proposal.edges[i], shares(i, 16), cuts.SHARED_BINS)
+            for i in range(columns)
         ]
-        return Draft(BY_CLASS, encoder, edges, tally.sites)
-    return Draft(MOMENTS if config.encoder == "pca" else AGREED, encoder, sites=tally.sites)
+        return Proposal(BY_CLASS, encoder, edges, tally.sites)
+    return Proposal(MOMENTS if config.encoder == "pca" else AGREED, encoder, sites=tally.sites)
 
 
 def agree_alone(rows: Records, config: Config) -> Encoder:
     """The encoder of a single holder of rows."""
-    draft = first_draft(config)
-    while not draft.agreed:
-        draft = advance(draft, [summarise(draft, rows, config)], config)
-    return draft.encoder
+    proposal = first_proposal(config)
+    while not proposal.agreed:
+        proposal = advance(proposal, [summarise(proposal, rows, config)], config)
+    return proposal.encoder

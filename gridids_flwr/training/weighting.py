@@ -15,7 +15,7 @@ FEWEST_TO_TELL = 30  # labelled rows
 
 
 @dataclass(frozen=True)
-class Lesson:
+class Weighting:
     rows: Encoded
     weights: Array  # (rows, 3): in the class loss, the reconstruction loss and the novelty loss
     offsets: Array  # (classes,): added to the logits while training
@@ -23,7 +23,7 @@ class Lesson:
     skewed: bool  # far from the overall mix of classes, and to be averaged under a server
 
     @classmethod
-    def of(cls, rows: Encoded, encoder: Encoder, config: Config) -> Lesson:
+    def of(cls, rows: Encoded, encoder: Encoder, config: Config) -> Weighting:
         weights = _loss_weights(rows, encoder, config)
         if not (config.skew_correction and encoder.classes and encoder.class_shares):
             return cls(rows, weights, np.zeros(len(encoder.classes), np.float32), len(rows), False)

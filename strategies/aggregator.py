@@ -13,7 +13,7 @@ from gridids_flwr.data.encoding.encoder import Encoder
 from gridids_flwr.errors import RunError
 from gridids_flwr.exchange import faults, rules
 from gridids_flwr.exchange.codecs import CODECS, FLOAT32, checked
-from gridids_flwr.exchange.messages import Attendance, Copy, Order, Update
+from gridids_flwr.exchange.messages import ModelCopy, Participation, TrainRequest, Update
 from gridids_flwr.training.batches import longest_update
 from gridids_flwr.transport.grid import Refusal
 
@@ -21,14 +21,14 @@ MAX_WEIGHT = 6  # times the mean site's rows, whatever a site claims
 
 
 @dataclass
-class TierState:
+class AggregatorState:
     encoder: bytes = b""
-    copy: Copy | None = None
+    copy: ModelCopy | None = None
     answered: dict[int, int] = field(default_factory=dict)  # child: the last round that it answered
 
 
 @dataclass(frozen=True)
-class Part:
+class Contribution:
     """A checked update, from one meter or from several."""
 
     change: Array
@@ -38,21 +38,21 @@ class Part:
 
 
 @dataclass(frozen=True)
-class Fold:
-    combined: Part | None  # None if no update could be used
-    attendance: Attendance
+class Aggregate:
+    combined: Contribution | None  # None if no update could be used
+    attendance: Participation
     bytes_received: int
 
 
 @dataclass
-class Tier:
+class Aggregator:
     config: Config
-    state: TierState
+    state: AggregatorState
     encoder: Encoder
     over_edges: bool = False
     _bytes_sent: int = 0
 
-    def fan_out(self, order: Order, children: Iterable[int]) -> dict[int, Order]:
+    def fan_out(self, order: TrainRequest, children: Iterable[int]) -> dict[int, TrainRequest]:
         """The order for each child; the whole model for one that missed the round before."""
         assert self.state.copy
         plain = replace(order, encoder=None)
@@ -61,7 +61,7 @@ class Tier:
         absent = faults.absent(self.config, order.round)
         answered = self.state.answered
 
-        def order_for(child: int) -> Order:
+        def order_for(child: int) -> TrainRequest:
             if child not in answered:
                 return first
             return plain if answered[child] == order.round - 1 else whole
@@ -70,11 +70,11 @@ class Tier:
         self._bytes_sent = sum(len(sent.payload) for sent in orders.values())
         return orders
 
-    def fold(self, replies: Iterable[tuple[int, Update | Refusal]]) -> Fold:
+    def fold(self, replies: Iterable[tuple[int, Update | Refusal]]) -> Aggregate:
         """Check, screen and combine the children's updates, in the children's order."""
         assert self.state.copy
         number = self.state.copy.round
-        seen, received = Attendance(bytes_down=self._bytes_sent), 0
+        seen, received = Participation(bytes_down=self._bytes_sent), 0
         late, counted = faults.late(self.config, number), set[int]()
         parts = []
         for child, update in replies:
@@ -100,9 +100,9 @@ class Tier:
         combined = self._combine(kept) if kept else None
         seen.sites = combined.sites if combined else []
         seen.distrusted += sorted(counted - set(seen.sites))
-        return Fold(combined, seen, received)
+        return Aggregate(combined, seen, received)
 
-    def _open(self, update: Update, sites: list[int]) -> Part:
+    def _open(self, update: Update, sites: list[int]) -> Contribution:
         copy, config = self.state.copy, self.config
         assert copy
         if (update.round, update.encoder_hash) != (copy.round, self.encoder.hash):
@@ -112,11 +112,11 @@ class Tier:
         change = CODECS[config.codec].decode(update.payload, len(copy.weights))
         most = MAX_WEIGHT * self.encoder.site_rows if config.defence else math.inf
         rows = min(update.rows, len(sites) * (1 if config.private else most))
-        return Part(
+        return Contribution(
             change, rows, update.labelled if self.over_edges else float(update.labelled > 0), sites
         )
 
-    def _screen(self, parts: list[Part], number: int) -> list[Part]:
+    def _screen(self, parts: list[Contribution], number: int) -> list[Contribution]:
         """Shorten an update that is far longer than the others. Leave it out only if it is also
         longer than an honest meter ever sends."""
         if not self.config.defence or len(parts) < 2:
@@ -135,7 +135,7 @@ class Tier:
                 kept.append(replace(part, change=rules.clip(part.change, float(allowed))))
         return kept
 
-    def _combine(self, parts: list[Part]) -> Part:
+    def _combine(self, parts: list[Contribution]) -> Contribution:
         rule = plugins.with_options(
             plugins.find(self.config.aggregate, rules.RULES), self.config.options
         )
@@ -148,10 +148,12 @@ class Tier:
                 f"the result of aggregate={self.config.aggregate} is unusable: {error}"
             ) from error
         sites = [site for part in parts for site in part.sites]
-        return Part(change, float(rows.sum()), float(np.average(labelled, weights=rows)), sites)
+        return Contribution(
+            change, float(rows.sum()), float(np.average(labelled, weights=rows)), sites
+        )
 
 
-def _absorb(seen: Attendance, beneath: Attendance | None, sites: int) -> list[int]:
+def _absorb(seen: Participation, beneath: Participation | None, sites: int) -> list[int]:
     """Add an edge's account of its round, and give the meters in its update."""
     if beneath is None or not all(0 <= site < sites for site in beneath.sites):
         raise wire.MalformedError("an edge's update without a true account")

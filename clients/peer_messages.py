@@ -6,9 +6,9 @@ from gridids_flwr.exchange.links import Changes
 
 
 @dataclass(frozen=True)
-class Letter:
-    rank: tuple[int, int, str]  # of the sender's encoder or draft
-    draft: bytes = b""
+class PeerMessage:
+    rank: tuple[int, int, str]  # of the sender's encoder or proposal
+    proposal: bytes = b""
     summaries: dict[int, bytes] = field(default_factory=dict)
     profiles: dict[int, bytes] = field(default_factory=dict)
     changes: Changes | None = None
@@ -16,4 +16,4 @@ class Letter:
     votes: bytes = b""
 
 
-Mail = list[tuple[int, Letter]]  # each with its sender, or its receiver
+PeerMessages = list[tuple[int, PeerMessage]]  # each with its sender, or its receiver

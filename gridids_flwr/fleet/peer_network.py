@@ -16,13 +16,13 @@ MAX_WAITING_BYTES = tls.MAX_MESSAGE_BYTES
 
 
 @dataclass(frozen=True)
-class Parcel:
+class Envelope:
     run: str
     number: int  # only ever rises, so that a replay shows
     letter: bytes
 
 
-class Mail:
+class TlsNetwork:
     def __init__(self, box: Box) -> None:
         self._box, self._run, own = box, box.roster.run, box.member.number
         lists = topology.peer_lists(box.config)
@@ -36,7 +36,7 @@ class Mail:
         for member in self._admitted():
             queue = self._outgoing[member.number] = Queue(MAX_WAITING_LETTERS)
             threading.Thread(
-                target=self._carry, args=(tls.Line(box, member.name), queue), daemon=True
+                target=self._carry, args=(tls.Connection(box, member.name), queue), daemon=True
             ).start()
         self.server = tls.listen(box, self._admitted, self._on_parcel)
 
@@ -46,7 +46,7 @@ class Mail:
         ]
 
     def _on_parcel(self, sender: Member, request: bytes) -> bytes:
-        parcel = wire.unpack(Parcel, request)
+        parcel = wire.unpack(Envelope, request)
         with self._lock:
             if parcel.run != self._run:
                 raise wire.MalformedError(
@@ -61,13 +61,13 @@ class Mail:
                 waiting.popleft()
         return b""
 
-    def _carry(self, line: tls.Line, queue: Queue[bytes]) -> None:
+    def _carry(self, line: tls.Connection, queue: Queue[bytes]) -> None:
         while True:
             line.call(queue.get(), self._box.roster.timing.deadline)
 
     def send(self, receiver: int, number: int, letter: bytes) -> None:
         with suppress(Full, KeyError):
-            self._outgoing[receiver].put_nowait(wire.pack(Parcel(self._run, number, letter)))
+            self._outgoing[receiver].put_nowait(wire.pack(Envelope(self._run, number, letter)))
 
     def collect(self) -> list[tuple[int, bytes]]:
         with self._lock:
