@@ -29,7 +29,7 @@ MAX_COMBINATIONS = 2048  # for each check
 MAX_DISCRETE, MAX_COUNTERS, MAX_PAIRED = 512, 16, 32
 MAX_CHECKS = 3 * MAX_DISCRETE + MAX_COUNTERS * (MAX_COUNTERS + MAX_PAIRED)
 FEW = 2  # new combinations at the end of training that do not yet make a check unreliable
-SAME, NEXT, JUMP, RESTART, BACK = range(5)
+SAME, NEXT, SKIP, JUMP, RESTART, BACK = range(6)  # a network that loses a message skips one
 _WAKE = 30  # gaps
 _WRAPS = (2**15 - 1, 2**16 - 1, 2**32 - 1)
 
@@ -97,7 +97,7 @@ def _moves(before: Array, now: Array) -> Array:
     odd = np.flatnonzero((now != before) & (now != before + 1))
     before, now = before[odd], now[odd]
     fall = np.where(now > 1, BACK, np.where(np.isin(before, _WRAPS), NEXT, RESTART))
-    moves[odd] = np.where(now > before, JUMP, fall)
+    moves[odd] = np.where(now > before, np.where(now == before + 2, SKIP, JUMP), fall)
     return moves
 
 
