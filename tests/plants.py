@@ -11,15 +11,20 @@ from gridids_flwr.temporal.period import Period
 from gridids_flwr.temporal.scoring import Scorer
 
 
+def words(texts):
+    distinct, codes = np.unique(np.asarray(texts, str), return_inverse=True)
+    return Words.coded(distinct.tolist(), codes)
+
+
 def observed(times, addresses=None, **columns):
-    ends = {role: Words.of(texts) for role, texts in (addresses or {}).items()}
+    ends = {role: words(texts) for role, texts in (addresses or {}).items()}
     pair = [ends[end].values for end in ("source", "target") if end in ends]
     arrays = {name: np.asarray(values) for name, values in columns.items()}
     return Observations(
         np.asarray(times, float),
         key_of(*pair) if pair else np.zeros(len(times), np.int64),
         {name: values.astype(float) for name, values in arrays.items() if values.dtype.kind != "U"},
-        {name: Words.of(values) for name, values in arrays.items() if values.dtype.kind == "U"},
+        {name: words(values) for name, values in arrays.items() if values.dtype.kind == "U"},
         ends,
     )
 
@@ -71,7 +76,7 @@ def with_word(records, name, rows, text):
     holder = records.words if name in records.words else records.addresses
     texts = np.array(holder[name].texts, object)[holder[name].codes]
     texts[rows] = text
-    holder[name] = Words.of(texts.tolist())
+    holder[name] = words(texts.tolist())
     if name == "source":
         records.streams[:] = key_of(holder["source"].values, holder["target"].values)
     return records

@@ -79,6 +79,8 @@ def summarise(proposal: Proposal, period: Period) -> bytes:
         return wire.pack(_Sums(moments(model, period), seen, allowance))
     scores = continuous_scores(replace(model, process=own_process(model, period)), period)
     scores = {check: own[rows] for check, own in scores.items()}
+    if rate := proposal.budget.false_alarm_rate:  # the row models have the other half
+        return wire.pack(budget.for_records(budget.ladder(scores), rate / 2))
     return wire.pack(budget.for_incidents(scores, period.elapsed[rows], model.gap, allowance))
 
 

@@ -10,6 +10,7 @@ from gridids_flwr.temporal.timeline import DAY, SHORTEST_GAP, episodes
 
 RECORDS_AN_INCIDENT = 1000
 NEW_SHARE = 0.125  # of the budget, each, for new combinations in the sequence and the baseline
+RECORD_SECONDS = DAY / RECORDS_AN_INCIDENT  # at which the two default budgets are the same
 SMOOTHED = "process"
 MARGIN, NOVELTY = "margin", "novelty"  # the row models' scores
 # Each check's part of the budget, and the score below which it never alerts.

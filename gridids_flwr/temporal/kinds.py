@@ -43,6 +43,7 @@ class Columns:
 
     numbers: tuple[str, ...] = ()
     words: tuple[str, ...] = ()
+    clock: bool = True  # or else records have only their order, and stand RECORD_SECONDS apart
 
 
 def vote(columns: Columns, periods: Sequence[Observations]) -> dict[str, Kind]:

@@ -36,7 +36,7 @@ class SiteModel:
     process: Process | None
     sequence: Known
     talkers: Talkers
-    rhythm: Rhythm
+    rhythm: Rhythm | None  # only with a clock
     budget: Budget
     thresholds: Thresholds
     ladder: list[Rung]

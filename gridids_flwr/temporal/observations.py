@@ -1,8 +1,7 @@
 """What the temporal models see of a source's records, and the keys by which they remember it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from hashlib import blake2b
 
 import numpy as np
@@ -19,25 +18,27 @@ class Words:
 
     texts: Sequence[str]
     codes: Array
+    values: Array  # a 48-bit hash of each record's text, as a float, so that a blank can be NaN
 
     @classmethod
-    def of(cls, texts: Sequence[str]) -> Words:
-        distinct, codes = np.unique(np.asarray(texts, str), return_inverse=True)
-        return cls(distinct.tolist(), codes)
+    def coded(cls, texts: Sequence[str], codes: Array, spell: Callable[[str], str] = str) -> Words:
+        """Texts that `spell` makes equal are one word."""
+        return cls(texts, codes, np.array([hashed(spell(text)) for text in texts])[codes])
 
-    @cached_property
-    def values(self) -> Array:
-        """A 48-bit hash of each record's text, as a float, so that a blank can be NaN."""
-        used = np.flatnonzero(np.bincount(self.codes, minlength=len(self.texts)))
-        hashes = np.full(len(self.texts), np.nan)
-        hashes[used] = [hashed(self.texts[code]) for code in used.tolist()]
-        return hashes.take(self.codes)
+    @classmethod
+    def joined(cls, parts: Sequence[Words]) -> Words:
+        starts = np.cumsum([0, *(len(part.texts) for part in parts)])
+        return cls(
+            [text for part in parts for text in part.texts],
+            np.concatenate([part.codes + starts[place] for place, part in enumerate(parts)]),
+            np.concatenate([part.values for part in parts]),
+        )
 
     def text(self, row: int) -> str:
         return self.texts[self.codes[row]][:MAX_TEXT]
 
     def __getitem__(self, rows: slice | Array) -> Words:
-        return Words(self.texts, self.codes[rows])
+        return Words(self.texts, self.codes[rows], self.values[rows])
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,17 @@ class Observations:
     words: dict[str, Words] = field(default_factory=dict)
     # Any of "source", "target", "source mac" and "target mac". They never leave a site.
     addresses: dict[str, Words] = field(default_factory=dict)
+
+    @classmethod
+    def joined(cls, parts: Sequence[Observations]) -> Observations:
+        first, roles = parts[0], set.intersection(*(set(part.addresses) for part in parts))
+        return cls(
+            np.concatenate([part.times for part in parts]),
+            np.concatenate([part.streams for part in parts]),
+            {name: np.concatenate([p.numbers[name] for p in parts]) for name in first.numbers},
+            {name: Words.joined([p.words[name] for p in parts]) for name in first.words},
+            {role: Words.joined([p.addresses[role] for p in parts]) for role in sorted(roles)},
+        )
 
     def __len__(self) -> int:
         return len(self.times)

@@ -15,6 +15,12 @@ SLICES = 20
 FEWEST_RECORDS = 100
 
 
+def end_of(attacks: Array) -> int:
+    """Where the last fifth of the normal records begins. Thresholds come from it."""
+    rows = np.flatnonzero(~attacks)
+    return int(rows[int(len(rows) * (1 - END_SHARE))]) if len(rows) else 0
+
+
 @dataclass(frozen=True)
 class Period:
     """Sources laid end to end. Each begins with no history."""
@@ -67,13 +73,13 @@ class Period:
             return np.ones(len(self), bool)
         latest = np.maximum.accumulate(np.where(self.attacks, self.elapsed, -np.inf))
         settled = self.elapsed - latest > 3 * self.gap
-        return np.asarray(settled if 2 * settled.sum() > (~self.attacks).sum() else ~self.attacks)
+        parts = slice(self.end), slice(self.end, None)
+        enough = all(2 * settled[part].sum() > (~self.attacks[part]).sum() for part in parts)
+        return np.asarray(settled if enough else ~self.attacks)
 
     @cached_property
     def end(self) -> int:
-        """Where the last fifth of the normal records begins. Thresholds come from it."""
-        rows = np.flatnonzero(self.normal)
-        return int(rows[int(len(rows) * (1 - END_SHARE))]) if len(rows) else 0
+        return end_of(np.zeros(len(self), bool) if self.attacks is None else self.attacks)
 
     @cached_property
     def last_rows(self) -> Array:

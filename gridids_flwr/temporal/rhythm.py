@@ -53,6 +53,8 @@ class Rhythm:
         return cls(streams[kept], peaks, peak, streams[kept[watched]], silences[watched], names)
 
     def judge(self, piece: Piece, gap: float) -> Findings:
+        if piece.records.addresses.keys().isdisjoint(("source", "target")) and self.streams.any():
+            return {}  # these records do not say which stream they are
         findings = {"silence": self._silence(piece, gap)}
         if piece.records.addresses:  # a plant's readings come at the historian's pace
             findings["rate"] = self._floods(piece, gap)

@@ -7,7 +7,7 @@ import numpy as np
 
 from gridids_flwr.arrays import Array
 from gridids_flwr.temporal import process, sequence, signals, stale
-from gridids_flwr.temporal.budget import MARGIN, NOVELTY, SMOOTHED, Thresholds
+from gridids_flwr.temporal.budget import SMOOTHED, Thresholds
 from gridids_flwr.temporal.combinations import Combinations
 from gridids_flwr.temporal.findings import Finding, Findings, Reason
 from gridids_flwr.temporal.history import MAX_STREAMS
@@ -19,7 +19,7 @@ from gridids_flwr.temporal.timeline import Piece, Timeline
 # In the order in which they explain an alert. A check's bit in `Judged.fired` is its place here.
 CHECKS = (
     *("talkers", "streams", "sequence", "silence", "rate"),
-    *("missing", "frozen", "signal", SMOOTHED, MARGIN, NOVELTY),
+    *("missing", "frozen", "signal", SMOOTHED),
 )
 _NEW = 0.5  # a new combination scores 1, and so twice its level
 _FIXED_LEVELS = {"talkers": _NEW, "streams": _NEW, "sequence": _NEW, "silence": 1.0, "rate": 1.0}
@@ -32,13 +32,15 @@ class Judged:
     elapsed: Array
     fired: Array  # a bit for each check that raised an alert
     scores: Array  # the highest of the checks' scores against its threshold: above 1 is an alert
-    _starts: list[int]
-    _findings: list[Findings]
+    _findings: dict[int, Findings]  # by the first row of their piece
 
     def reasons(self, row: int) -> list[Reason]:
-        piece = int(np.searchsorted(self._starts, row, side="right")) - 1
-        findings, own = self._findings[piece], row - self._starts[piece]
-        said = (findings[c].reasons(own) for c in checks_in(self.fired[row]) if c in findings)
+        """Why this record raised an alert."""
+        if not self.fired[row]:
+            return []
+        start = max(first for first in self._findings if first <= row)
+        findings, own = self._findings[start], row - start
+        said = (findings[c].reasons(own) for c in checks_in(self.fired[row]))
         return list(dict.fromkeys(reason for reasons in said for reason in reasons))
 
 
@@ -65,28 +67,20 @@ class Scorer:
         self._thresholds = thresholds or (site or model.shared).thresholds
         self._levels = _FIXED_LEVELS | self._thresholds.levels
 
-    def judge(self, records: Observations, by_row: dict[str, Array] | None = None) -> Judged:
-        """`by_row` holds the scores of the models that judge each record alone."""
-        count, start = len(records), 0
-        judged = Judged(
-            records, np.zeros(count), np.zeros(count, np.int32), np.zeros(count, np.float32), [], []
-        )
+    def judge(self, records: Observations) -> Judged:
+        count, start, kept = len(records), 0, {}
+        elapsed, scores = np.zeros(count), np.zeros(count, np.float32)
+        fired = np.zeros(count, np.int32)
         for piece in self.timeline.follow(records):
             span = slice(start, start := start + len(piece.records))
-            findings = self._findings(piece)
-            scores = {check: finding.scores for check, finding in findings.items()}
-            for check, own in (
-                scores | {c: own[span] for c, own in (by_row or {}).items()}
-            ).items():
-                if check in self._levels:
-                    alerts, relative = self._against_level(check, own.astype(np.float32), piece)
-                    judged.fired[span] |= alerts * np.int32(bits(check))
-                    np.maximum(judged.scores[span], relative, out=judged.scores[span])
-            judged.elapsed[span] = piece.elapsed
-            if judged.fired[span].any():  # or its arrays need not be kept
-                judged._starts.append(span.start)
-                judged._findings.append(findings)
-        return judged
+            findings, elapsed[span] = self._findings(piece), piece.elapsed
+            for check, finding in findings.items():
+                alerts, relative = self._against_level(check, finding.scores, piece)
+                fired[span] |= alerts * np.int32(bits(check))
+                np.maximum(scores[span], relative, out=scores[span])
+            if fired[span].any():  # or its arrays need not be kept
+                kept[span.start] = findings
+        return Judged(records, elapsed, fired, scores, kept)
 
     def _findings(self, piece: Piece) -> Findings:
         model, values = self._model, readings_in(self._model, piece)
@@ -96,15 +90,14 @@ class Scorer:
             "streams": Finding(piece.crowded, lambda _: [_CROWDED]),
         }
         if site := self._site:
-            findings |= site.rhythm.judge(piece, model.gap)
+            findings |= site.rhythm.judge(piece, model.gap) if site.rhythm else {}
             findings["talkers"] = site.talkers.judge(model.kinds, piece, model.gap)
         return findings
 
     def _against_level(self, check: str, scores: Array, piece: Piece) -> tuple[Array, Array]:
         level, release = self._levels[check], self._thresholds.release
+        scores = scores.astype(np.float32)  # as when the level was set
         alerts = scores > level
-        if check == MARGIN:  # which has its own column, the confidence
-            return alerts, np.zeros(len(scores))
         relative = scores / max(level, 1e-30)
         if check == SMOOTHED and release is not None and release < level:
             steps = piece.streams

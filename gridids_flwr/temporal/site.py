@@ -72,12 +72,12 @@ def fit(
         process,
         _own_sequence(shared.sequence, steps, period.end, at_end * NEW_SHARE),
         known,
-        Rhythm.fit(period, shared.gap, wary=not trained_on),
+        Rhythm.fit(period, shared.gap, wary=not trained_on) if shared.columns.clock else None,
         allowed,
         thresholds,
         rungs,
     )
-    notes = _notes(period, shared.gap, allowance, unlearned, known)
+    notes = _notes(period, shared, allowance, unlearned, known)
     return Fitted(TemporalModel(shared, site), notes)
 
 
@@ -113,9 +113,9 @@ def _own_sequence(shared: Known, found: dict[str, Sightings], end: int, allowanc
 
 
 def _notes(
-    period: Period, gap: float, allowance: float, unlearned: Array, known: Talkers
+    period: Period, shared: SharedModel, allowance: float, unlearned: Array, known: Talkers
 ) -> list[str]:
-    notes, seconds = [], float(period.elapsed[-1])
+    notes, gap, seconds = [], shared.gap, float(period.elapsed[-1]) * shared.columns.clock
     if allowance < 1:
         times = 1 / allowance - 1
         more = (
