@@ -11,8 +11,6 @@ from gridids_flwr.data.encoding.encoder import Encoded, Encoder
 from gridids_flwr.data.encoding.histograms import Sums, packed_counts
 from gridids_flwr.errors import unknown
 
-FALSE_COUNT_FACTOR = 1000
-
 
 @dataclass(frozen=True)
 class Attacker:
@@ -56,7 +54,7 @@ def label_flip(site: Attacker) -> Array:
 
 
 def backdoor(site: Attacker, *, target: str | None = None, factor: float = 2) -> Array:
-    """Teaches that one attack class is normal, and boosts the lesson."""
+    """Teaches that one attack class is normal, and boosts that update."""
     labels = site.rows.labels.copy()
     labels[labels == backdoor_target(site.encoder, target)] = site.encoder.is_normal.argmax()
     return factor * site.train(replace(site.rows, labels=labels))

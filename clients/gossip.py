@@ -4,7 +4,6 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from clients import work
 from clients.peer_messages import PeerMessage, PeerMessages
 from clients.site import Site
 from clients.state import SiteState
@@ -30,19 +29,19 @@ class Step:
 
 
 def _targets(site: Site, number: int) -> list[int]:
-    peers = site.host.peer_lists[site.index]
+    peers = site.peers
     if site.config.strategy == "random-walk" and peers:
         return [int(seeded(site.config.seed, "peer", number, site.index).choice(peers))]
     return peers
 
 
 def consensus(
-    site: Site, state: SiteState, mail: PeerMessages, initial: Array, *, active: bool
+    site: Site, state: SiteState, number: int, inbox: PeerMessages, initial: Array
 ) -> Step:
     """Move toward the models that peers sent, train, and send one's own."""
     peer, codec, step = state.peer, CODECS[site.config.codec], Step()
     assert peer.weights is not None
-    heard = _receive(site, state, mail, initial, step)
+    heard = _receive(site, state, inbox, initial, step)
     pulls = {sender: peer.inbound[sender].copy - peer.weights for sender in heard}
     lengths = {sender: float(np.linalg.norm(pull)) for sender, pull in pulls.items()}
     for sender, length in lengths.items():
@@ -58,35 +57,34 @@ def consensus(
     if pulls:
         share = 1 - (1 - site.config.pull) ** len(pulls)
         peer.weights = peer.weights + share * np.mean(list(pulls.values()), axis=0)
-    if not active:
-        return step
+    change = site.update(state, number, peer.weights)
     try:
-        change = checked(work.local_update(site, state, peer.weights), len(initial))
+        checked(change, len(initial))
         peer.weights = checked(peer.weights + change, len(initial))
         peer.stride = float(np.linalg.norm(change))
     except wire.MalformedError as error:
         step.rejected[site.index], state.moments = str(error), None
-    for target in _targets(site, state.round):
+    for target in _targets(site, number):
         changes = peer.outbound.setdefault(target, Outbound()).send(peer.weights, initial, codec)
         step.outbox.append((target, PeerMessage(peer.rank, changes=changes)))
     return step
 
 
 def _receive(
-    site: Site, state: SiteState, mail: PeerMessages, initial: Array, step: Step
+    site: Site, state: SiteState, inbox: PeerMessages, initial: Array, step: Step
 ) -> list[int]:
     """Bring the links up to date, and give the peers whose copies changed."""
     peer, heard = state.peer, set()
-    for sender, letter in mail:
-        if letter.received is not None and sender in peer.outbound:
-            peer.outbound[sender].resend_after = letter.received
-        if letter.changes is None:
+    for sender, message in inbox:
+        if message.received is not None and sender in peer.outbound:
+            peer.outbound[sender].resend_after = message.received
+        if message.changes is None:
             continue
         link = peer.inbound.setdefault(sender, Inbound())
-        if link.is_stale(letter.changes):
+        if link.is_stale(message.changes):
             continue
         try:
-            if link.receive(letter.changes, initial, CODECS[site.config.codec]):
+            if link.receive(message.changes, initial, CODECS[site.config.codec]):
                 heard.add(sender)
             else:
                 step.outbox.append((sender, PeerMessage(peer.rank, received=link.received)))
@@ -95,28 +93,23 @@ def _receive(
     return sorted(heard)
 
 
-def vote(site: Site, state: SiteState, mail: PeerMessages, initial: Array, *, active: bool) -> Step:
+def vote(site: Site, state: SiteState, number: int, inbox: PeerMessages, initial: Array) -> Step:
     """Algorithm 1 of the gossip paper."""
     config, peer, step = site.config, state.peer, Step()
     weights = peer.weights
     assert weights is not None
-    if not active:
-        return step
     received = []
-    for sender, letter in mail:
+    for sender, message in inbox:
         try:
-            received += [np.sign(SIGN.decode(letter.votes, len(initial)))] if letter.votes else []
+            received += [np.sign(SIGN.decode(message.votes, len(initial)))] if message.votes else []
         except wire.MalformedError as error:
             step.rejected[sender] = str(error)
-    random = seeded(config.seed, "train", state.round, site.index)
-    signs = majority_signs(
-        work.as_sent(site, state, lambda learner: learner.gradient(weights, random)), received
-    )
+    signs = majority_signs(site.gradient(state, number, weights), received)
     peer.weights = (
-        weights - np.float32(StepRule.of(config, (state.round - 1) / config.rounds).rate) * signs
+        weights - np.float32(StepRule.of(config, (number - 1) / config.rounds).rate) * signs
     )
-    letter = PeerMessage(peer.rank, votes=SIGN.encode(signs))
-    step.outbox = [(target, letter) for target in _targets(site, state.round)]
+    message = PeerMessage(peer.rank, votes=SIGN.encode(signs))
+    step.outbox = [(target, message) for target in _targets(site, number)]
     return step
 
 

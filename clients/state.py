@@ -1,10 +1,6 @@
-"""All that a site keeps between rounds, as one typed record in its Flower context."""
+"""All that a site keeps between rounds, as one typed record."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
-
-from flwr.app import ConfigRecord, Context
 
 from gridids_flwr import wire
 from gridids_flwr.arrays import Array
@@ -36,24 +32,5 @@ class SiteState:
     peer: PeerState = field(default_factory=PeerState)
 
 
-def packed_state(context: Context) -> bytes:
-    packed = context.state.config_records.get("site", ConfigRecord()).get("state", b"")
-    assert isinstance(packed, bytes)
-    return packed
-
-
-def set_packed_state(context: Context, packed: bytes) -> None:
-    context.state["site"] = ConfigRecord({"state": packed})
-
-
-def load(context: Context) -> SiteState:
-    packed = packed_state(context)
+def unpack_state(packed: bytes) -> SiteState:
     return wire.unpack(SiteState, packed) if packed else SiteState()
-
-
-@contextmanager
-def changing(context: Context) -> Iterator[SiteState]:
-    """The state, stored again only if the block ends well."""
-    state = load(context)
-    yield state
-    set_packed_state(context, wire.pack(state))

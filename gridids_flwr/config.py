@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field, fields
 from typing import Any
 
+from gridids_flwr.training import accounting
+
 FLOWER_STRATEGIES = (
     *("FedAvg", "FedAvgM", "FedProx", "FedAdam", "FedAdagrad", "FedYogi", "QFedAvg"),
     *("FedMedian", "FedTrimmedAvg", "Krum", "MultiKrum", "Bulyan"),
@@ -61,7 +63,9 @@ class Config:
     )
     site_rows: int = _key(400, "Training rows a site in the synthetic sets", within="[10, 1e6]")
     split: str = _key(
-        "rows", "How test rows are held out", choices=("rows", "blocks", "files", "official")
+        "rows",
+        "How test rows are held out",
+        choices=("rows", "blocks", "files", "official", "hash"),
     )
     test_share: float = _key(0.2, "The share of rows held out for testing", within="[0, 1)")
     validation: float = _key(0.0, "The share of training rows held out to tune on", within="[0, 1)")
@@ -201,6 +205,12 @@ class Config:
     @property
     def private(self) -> bool:
         return self.epsilon is not None
+
+    def mechanism(self) -> tuple[accounting.Mechanism, float]:
+        """The noise that fits the whole run into `epsilon`, and what it spends."""
+        assert self.epsilon
+        steps = self.rounds * (self.local_steps or 1)
+        return accounting.calibrate(self.epsilon, self.sample_rate, steps, self.delta)
 
     @property
     def learners(self) -> int:

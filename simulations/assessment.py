@@ -4,17 +4,16 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
 from clients.attacks import backdoor_target
 from gridids_flwr import plugins
 from gridids_flwr.arrays import Array
 from gridids_flwr.config import Config, listed
 from gridids_flwr.data.encoding.encoder import Encoder
-from gridids_flwr.data.reading import cells, names
+from gridids_flwr.data.reading import names
 from gridids_flwr.data.reading.records import by_key
 from gridids_flwr.data.sets import nsl_kdd
-from gridids_flwr.data.splitting import corpus
+from gridids_flwr.data.splitting import corpus, digests
 from gridids_flwr.report import scores
 from gridids_flwr.report.result import Scores
 
@@ -78,9 +77,6 @@ def _unseen_types(config: Config, source: corpus.Corpus) -> Array:
 
 def _repeated(source: corpus.Corpus, held: Array, encoder: Encoder) -> float:
     """The share of held-out rows that equal a training row in every column that the model reads."""
-    hashes, columns = np.zeros(len(held), np.uint64), by_key(source.rows.table)
-    for name in encoder.columns:
-        column = columns[names.key(name)]
-        values = cells.to_numpy(column) if cells.is_numeric(column) else cells.as_words(column)[1]
-        hashes = hashes * np.uint64(1_000_003) + pd.util.hash_array(values)
+    columns = by_key(source.rows.table)
+    hashes = digests.of_rows(columns[names.key(name)] for name in encoder.columns)
     return float(np.isin(hashes[held], hashes[source.use == corpus.TRAIN]).mean())

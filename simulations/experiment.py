@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -10,8 +9,6 @@ from flwr.serverapp import Grid
 
 from gridids_flwr.config import CLASSICAL, Config
 from gridids_flwr.data.encoding import agreement
-from gridids_flwr.data.encoding.encoder import Encoded, Encoder
-from gridids_flwr.data.reading import cells
 from gridids_flwr.data.splitting import corpus
 from gridids_flwr.detection import Detector
 from gridids_flwr.detection.model_file import ModelFile
@@ -21,11 +18,9 @@ from gridids_flwr.transport.sites import SiteGrid
 from simulations import folder
 from simulations.assessment import assess
 from simulations.outcome import training_files, unscored_result
+from simulations.scoring import Curve, Models
 from strategies import loop
-from strategies.base import Federation
-from strategies.gossip import Gossip
 
-CURVE_ROWS = 100_000
 Watcher = Callable[[Round], None]
 
 
@@ -66,10 +61,15 @@ def _federated(
         sites.states = checkpoint.sites
     else:
         federation.start()
-    curve = _Curve(config, source)
+    curve = Curve(config, source)
+
+    def models() -> Models:
+        shared = federation.global_model()
+        return Models(shared[0], [shared[1]]) if shared else Models.of_sites(config, sites.states)
+
     with folder.checkpointing(Path(config.out or "")) as save:
         for record in loop.rounds(federation, done=len(history)):
-            record.accuracy = curve.accuracy(federation) or record.accuracy
+            record.accuracy = curve.accuracy(models())
             history.append(record)
             if config.out:
                 state = history.copy(), federation.save(), sites.states.copy()
@@ -86,11 +86,11 @@ def _federated(
     )
     result.anomaly_threshold = model.manifest.thresholds.novelty
     result.threshold_rows = model.manifest.profile.held_out_rows if model.manifest.profile else 0
-    own = federation.predictions() if isinstance(federation, Gossip) else []
+    own = models() if encoder.classes and not federation.global_model() else None
     for use, name in _held_out(source):
         rows = encoder.encode(source.used_for(use))
         verdicts = detector.judge_encoded(rows, np.zeros(len(rows), bool))
-        own_models = [getattr(predictions, name) for predictions in own]
+        own_models = own.classify(config, lambda _, rows=rows: rows) if own else []  # type: ignore[misc]
         setattr(
             result,
             name,
@@ -122,30 +122,3 @@ def _classical(config: Config, source: corpus.Corpus) -> tuple[Result, None]:
 def _held_out(source: corpus.Corpus) -> list[tuple[int, str]]:
     uses = ((corpus.TEST, "test"), (corpus.VALIDATION, "validation"))
     return [(use, name) for use, name in uses if (source.use == use).any()]
-
-
-@dataclass
-class _Curve:
-    """The global model's test accuracy after each round."""
-
-    config: Config
-    source: corpus.Corpus
-    _rows: Encoded | None = None
-
-    def accuracy(self, federation: Federation) -> float | None:
-        from gridids_flwr.models.network import network_for
-        from gridids_flwr.training.loop import trainer_for
-
-        model = federation.global_model()
-        if model is None or not model[0].classes or not len(rows := self._test_rows(model[0])):
-            return None
-        logits = trainer_for(network_for(self.config, model[0])).predict(model[1], rows)["logits"]
-        return float((logits.argmax(axis=1) == rows.labels).mean())
-
-    def _test_rows(self, encoder: Encoder) -> Encoded:
-        if self._rows is None:
-            labelled = cells.label_codes(self.source.rows.labels, (), other=0) == 0
-            positions = np.flatnonzero((self.source.use == corpus.TEST) & labelled)
-            step = 1 if self.config.stop_at else len(positions) // CURVE_ROWS + 1
-            self._rows = encoder.encode(self.source.rows.take(positions[::step]))
-        return self._rows

@@ -15,7 +15,6 @@ from gridids_flwr.data.splitting import corpus
 from gridids_flwr.detection.model_file import TrainingFile
 from gridids_flwr.exchange import topology
 from gridids_flwr.report.result import Privacy, Result, Round
-from gridids_flwr.training import privacy
 
 
 def unscored_result(
@@ -65,8 +64,8 @@ def versions() -> dict[str, str]:
 def _privacy(config: Config) -> Privacy | None:
     if not config.private:
         return None
-    noise, epsilon = privacy.noise_and_epsilon(config)
-    return Privacy(epsilon, config.delta, noise, privacy.budget_steps(config))
+    mechanism, epsilon = config.mechanism()
+    return Privacy(epsilon, config.delta, mechanism.noise, mechanism.steps)
 
 
 def command_line(config: Config) -> str:

@@ -25,6 +25,10 @@ def prepare(config: Config) -> Config:
         config = replace(
             config, data=str((files[0] if len(files) == 1 else files[0].parent).resolve())
         )
+    if config.private and config.split == "rows" and "split" not in config.set_by_user:
+        config = replace(
+            config, split="hash"
+        )  # so that no row decides whether another is trained on
     rows = corpus.load(config)
     config = settings.with_sites(config, len(rows.site_names))
     settings.check(config)

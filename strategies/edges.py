@@ -24,7 +24,6 @@ from gridids_flwr.transport.grid import (
     StreamingGrid,
     body_of,
     call,
-    error_reply,
     packed_body,
     reply,
 )
@@ -66,7 +65,7 @@ class EdgeGrid(StreamingGrid):
         return serving
 
     def _relay(self, message: Message) -> Message:
-        question = wire.Packed(packed_body(message))
+        question = wire.Packed(packed_body(message.content))
         requests = dict.fromkeys(self._clusters(0)[message.metadata.dst_node_id], question)
         answers = call(self._meters, message.metadata.message_type, requests, Summaries)
         return reply(
@@ -77,7 +76,9 @@ class EdgeGrid(StreamingGrid):
         )
 
     def _train(self, messages: dict[int, Message]) -> Iterator[Message]:
-        received = {edge: body_of(message, TrainRequest) for edge, message in messages.items()}
+        received = {
+            edge: body_of(message.content, TrainRequest) for edge, message in messages.items()
+        }
         tiers: dict[int, Aggregator] = {}
         orders: dict[int, TrainRequest] = {}
         edge_of: dict[int, int] = {}
@@ -85,7 +86,7 @@ class EdgeGrid(StreamingGrid):
             try:
                 tiers[edge] = self._accept(edge, received[edge])
             except wire.MalformedError as error:
-                yield error_reply(messages[edge], error)
+                yield reply(messages[edge], Refusal.of(error))
                 continue
             orders |= tiers[edge].fan_out(received[edge], meters)
             edge_of |= dict.fromkeys(meters, edge)

@@ -10,19 +10,14 @@ from gridids_flwr.errors import RunError
 from gridids_flwr.exchange import faults, topology
 from gridids_flwr.exchange.messages import (
     GOSSIP_REQUEST,
-    PREDICT,
     GossipReply,
     GossipRequest,
-    Predictions,
     TrainedModel,
 )
-from gridids_flwr.process import cores
 from gridids_flwr.report.result import Round, Traffic
 from gridids_flwr.transport.grid import Refusal, call
 from strategies.base import Federation, agree_on_encoder
 from strategies.shim import SimulatedNetwork
-
-CURVE_ROWS = 128  # test rows that each region scores in each round; all of them at the end
 
 
 class Gossip(Federation):
@@ -38,15 +33,11 @@ class Gossip(Federation):
             self._turn(0, encoder=wire.pack(agree_on_encoder(self.grid, self.config)))
 
     def train_round(self, number: int) -> Round:
-        outcomes = self._turn(number, score_rows=2**40 if self.config.stop_at else CURVE_ROWS)
+        outcomes = self._turn(number)
         honest = [outcomes[site] for site in self.honest]
-        accuracies = [outcome.accuracy for outcome in honest if outcome.accuracy is not None]
         distances = [outcome.distance for outcome in honest if outcome.distance is not None]
-        scoring = sum(outcome.scoring_seconds for outcome in outcomes.values())
         return Round(
             round=number,
-            train_seconds=-scoring / min(cores(), len(outcomes)),
-            accuracy=statistics.fmean(accuracies) if accuracies else None,
             consensus=statistics.fmean(distances) if distances else None,
             bytes=Traffic(
                 peer_to_peer=sum(len(letter) for o in outcomes.values() for _, letter in o.outbox)
@@ -64,13 +55,6 @@ class Gossip(Federation):
         assert trained
         return trained
 
-    def predictions(self) -> list[Predictions]:
-        """What each honest region's own model says of the held-out rows."""
-        answers = call(
-            self.grid, PREDICT, dict.fromkeys(self.honest, GossipRequest(0, [])), Predictions
-        )
-        return [answer for _, answer in answers if isinstance(answer, Predictions)]
-
     def _until_settled(self, number: int) -> dict[int, GossipReply]:
         while True:
             outcomes = self._turn(number)
@@ -78,12 +62,10 @@ class Gossip(Federation):
                 self.post = SimulatedNetwork()
                 return outcomes
 
-    def _turn(
-        self, number: int, *, score_rows: int = 0, encoder: bytes | None = None
-    ) -> dict[int, GossipReply]:
+    def _turn(self, number: int, *, encoder: bytes | None = None) -> dict[int, GossipReply]:
         inboxes = self.post.deliver(number)
         turns = {
-            site: GossipRequest(number, inboxes.get(site, []), score_rows, encoder=encoder)
+            site: GossipRequest(number, inboxes.get(site, []), encoder=encoder)
             for site in range(self.config.sites)
         }
         outcomes = {}

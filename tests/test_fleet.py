@@ -21,7 +21,7 @@ from gridids_flwr.fleet.own_site import OwnSite
 from gridids_flwr.fleet.peer_network import Envelope, TlsNetwork
 from gridids_flwr.fleet.roster import Box
 from gridids_flwr.fleet.store import Store
-from gridids_flwr.transport.grid import call
+from gridids_flwr.transport.grid import Refusal, call
 from tests.fleets import Fleet, example, fleet_of
 from tests.support import flows, process, simulated, started, wait_for
 from tests.test_run_command import assert_same_model, listeners
@@ -190,7 +190,11 @@ def test_a_restarted_private_meter_sends_the_same_bytes_again(tmp_path):
         next(call(OwnSite(box, Store(box)), TRAIN_REQUEST, {0: order}, Update))[1] for _ in range(2)
     )
     assert first.payload == again.payload and any(first.payload)
-    assert list(json.loads((box.folder / "state/privacy.json").read_text()).values()) == [3]
+    shutil.rmtree(box.folder / "state")
+    lost = next(call(OwnSite(box, Store(box)), TRAIN_REQUEST, {0: order}, Update))[1]
+    assert isinstance(lost, Refusal)
+    (booking,) = json.loads((box.folder / "privacy.json").read_text())["runs"]
+    assert (booking["epsilon"], booking["round"]) == (3, 1)
 
 
 @pytest.mark.long

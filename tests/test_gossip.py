@@ -1,13 +1,12 @@
 import numpy as np
 import pytest
 
-from clients import state
-from clients.site_app import site_app
+from clients import hosting, state
+from clients.dispatch import respond
 from gridids_flwr import wire
 from gridids_flwr.detection import profile
-from gridids_flwr.exchange.messages import GOSSIP_REQUEST, GossipReply, GossipRequest
-from gridids_flwr.transport.grid import call
-from gridids_flwr.transport.local import LocalGrid
+from gridids_flwr.exchange.messages import GOSSIP_REQUEST, GossipRequest
+from gridids_flwr.transport.grid import content_of
 from strategies import loop
 from tests.support import configured, flows, simulated, started
 
@@ -28,13 +27,9 @@ def test_a_peers_result_depends_only_on_its_rows_and_its_inbox(tmp_path):
         (tmp_path / f"{other}.csv").unlink()
 
     def alone(inbox):
-        grid = LocalGrid(site_app, 1)
-        context = grid.contexts[0]
-        context.run_config = federation.config.as_run_config()
-        context.node_config = {"partition-id": 0, "data": str(tmp_path / "0.csv")}
-        state.set_packed_state(context, before)
-        next(call(grid, GOSSIP_REQUEST, {0: GossipRequest(2, inbox)}, GossipReply))
-        return state.packed_state(context)
+        holding = hosting.own_holding(federation.config, 0, str(tmp_path / "0.csv"))
+        site = hosting.site_for(federation.config, 0, holding)
+        return respond(site, before, GOSSIP_REQUEST, content_of(GossipRequest(2, inbox))).state
 
     assert alone(inbox) == sites.states[0] != alone([])
 

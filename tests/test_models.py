@@ -14,6 +14,7 @@ from gridids_flwr.models.runtime import keras, tf
 from gridids_flwr.training import batches
 from gridids_flwr.training.learner import Learner
 from gridids_flwr.training.optimizer import StepRule
+from gridids_flwr.training.private_learner import PrivateLearner
 from tests.support import configured
 
 random = np.random.default_rng(0)
@@ -86,7 +87,7 @@ def learner_for(**keys):
     config = configured(**keys)
     rows = corpus.load(config).used_for(corpus.TRAIN)
     encoder = agreement.agree_alone(rows, config)
-    return Learner(config, encoder, encoder.encode(rows))
+    return (PrivateLearner if config.private else Learner)(config, encoder, encoder.encode(rows))
 
 
 @pytest.mark.parametrize(("encoder", "most"), [("min-max", 20_269), ("quantile", 20_503)])

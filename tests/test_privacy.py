@@ -1,24 +1,20 @@
 from dataclasses import replace
 
+import dp_accounting
 import numpy as np
 import pytest
 from scipy import stats
 
-from gridids_flwr import wire
-from gridids_flwr.data.encoding.agreement import FIRST_COUNT, Proposal
-from gridids_flwr.data.sets import nsl_kdd
-from gridids_flwr.exchange import messages
-from gridids_flwr.exchange.messages import Summaries, TrainedModel, TrainRequest, Update
-from gridids_flwr.training import batches, privacy
-from gridids_flwr.transport.grid import Refusal, call
-from tests.support import final_weights, simulated, started
+from gridids_flwr.training import accounting, privacy
+from gridids_flwr.training.accounting import Mechanism
+from tests.support import final_weights, simulated
 from tests.test_models import learner_for
 
 
 def clipped_sum(learner, weights, rows, norm):
-    order = np.pad(rows, (0, 64 - len(rows)), constant_values=-1)[None]
-    chunks = batches.chunks(learner.weighting, order, per_row=True)
-    return learner.trainer.gradient(weights, chunks, learner.weighting.offsets, clip_norm=norm)
+    return replace(learner, config=replace(learner.config, clip_norm=norm)).clipped_sum(
+        weights, rows
+    )
 
 
 def test_clipping_on_paper_values():
@@ -51,7 +47,7 @@ def test_a_private_gradient_carries_the_calibrated_gaussian_noise():
     learner = learner_for(epsilon=1, clip_norm=0.5)
     zero = np.zeros(learner.trainer.network.size, np.float32)
     noise = np.concatenate([learner.gradient(zero, None)[:-5] for _ in range(5)])
-    deviation = 0.5 * privacy.noise_and_epsilon(learner.config)[0]
+    deviation = 0.5 * learner.config.mechanism()[0].noise
     assert stats.kstest(noise / deviation, "norm").pvalue > 1e-7
 
 
@@ -64,16 +60,18 @@ def test_batches_are_poisson():
 def test_the_accountant_against_a_closed_form_and_a_published_figure():
     # One Gaussian step of deviation 1 has this delta at epsilon 1 (Balle and Wang 2018, theorem 8).
     delta = stats.norm.cdf(0.5 - 1) - np.e * stats.norm.cdf(-0.5 - 1)
-    assert privacy.epsilon_spent(1.0, 1.0, 1, delta) == pytest.approx(1, abs=0.005)
+    assert accounting.epsilon_spent([Mechanism(1.0, 1.0, 1)], delta) == pytest.approx(1, abs=0.005)
     # Abadi et al. 2016, section 3.1, bound this case by 1.26; the exact accountant is tighter.
-    assert 0.9 < privacy.epsilon_spent(4.0, 0.01, 10_000, 1e-5) < 1.26
+    assert 0.9 < accounting.epsilon_spent([Mechanism(4.0, 0.01, 10_000)], 1e-5) < 1.26
 
 
 @pytest.mark.parametrize("epsilon", [0.05, 3, 50])
 def test_calibration_spends_nearly_all_and_never_more(epsilon):
-    noise, spent = privacy.calibrate(epsilon, 0.1, 300, 1e-5)
+    mechanism, spent = accounting.calibrate(epsilon, 0.1, 300, 1e-5)
     assert 0.99 * epsilon < spent <= epsilon
-    assert privacy.epsilon_spent(noise, 0.1, 300, 1e-5, precision=epsilon / 10_000) <= epsilon
+    exact = dp_accounting.pld.PLDAccountant(value_discretization_interval=epsilon / 10_000)
+    step = dp_accounting.PoissonSampledDpEvent(0.1, dp_accounting.GaussianDpEvent(mechanism.noise))
+    assert exact.compose(step, 300).get_epsilon(1e-5) <= epsilon
 
 
 def test_the_seed_does_not_decide_a_private_run():
@@ -90,26 +88,17 @@ def test_every_strategy_accounts_all_of_a_sites_steps(strategy):
     assert result.anomaly_threshold is None
 
 
-def test_a_private_site_gives_nothing_but_noised_updates_within_its_rounds():
-    federation, sites = started(strategy="fedavg", epsilon=3)
-    assert federation.encoder == nsl_kdd.SCHEMA
-    trained = TrainedModel(wire.pack(federation.encoder), federation.state.weights)
-
-    def ask(message_type, request, kind):
-        return next(call(sites, message_type, {0: request}, kind))[1]
-
-    for message_type, request in (
-        (messages.SUMMARY, Proposal(FIRST_COUNT, nsl_kdd.SCHEMA)),
-        (messages.PROFILE, trained),
-        (messages.SCORE, trained),
-    ):
-        assert isinstance(ask(message_type, request, Summaries), Refusal)
-    order = TrainRequest(
-        1, federation.encoder.hash, trained.weights.tobytes(), True, trained.encoder
+def test_a_row_whose_gradient_is_not_finite_adds_nothing():
+    learner = learner_for(epsilon=1)
+    weights = learner.trainer.network.initial_weights(0)
+    learner.rows.numbers[0] = np.nan  # which also pads the batch
+    np.testing.assert_allclose(
+        learner.clipped_sum(weights, np.arange(9)),
+        learner.clipped_sum(weights, np.arange(1, 9)),
+        atol=1e-6,
+        equal_nan=False,
     )
-    assert ask(messages.TRAIN_REQUEST, order, Update).rows == 1
-    for number in (1, 4):
-        assert (
-            "stale or past the end"
-            in ask(messages.TRAIN_REQUEST, replace(order, round=number), Update).reason
-        )
+
+
+def test_a_private_simulation_holds_rows_out_by_their_own_hash():
+    assert simulated(epsilon=3, rounds=1).test.split == "hash"

@@ -1,9 +1,11 @@
+import json
+
 import pytest
 import yaml
 
 from gridids_flwr.errors import InputError
+from gridids_flwr.fleet.ledger import Ledger
 from gridids_flwr.fleet.roster import Box
-from gridids_flwr.fleet.store import Store
 from tests.fleets import Fleet, example
 
 
@@ -97,13 +99,38 @@ def test_a_bad_fleet_file_is_refused_and_nothing_is_written(
     assert "fleet.toml" in line and named in line and not (tmp_path / "out").exists()
 
 
+def booked(folder, text, done=0):
+    text += example("gossip").replace('role = "peer"', 'role = "peer"\nmax-epsilon = 3')
+    return Ledger(Box.open(Fleet(folder, text).folder / "region-1"), done=done)
+
+
 def test_a_boxs_ceiling_holds_over_restarts_and_over_runs(tmp_path):
-    text = "keys.epsilon = 2\n" + example("gossip").replace(
-        'role = "peer"', 'role = "peer"\nmax-epsilon = 3'
-    )
-    for _ in range(2):
-        Store(Box.open(Fleet(tmp_path, text).folder / "region-1")).charge_privacy()
+    booked(tmp_path, "keys.epsilon = 2\n").spend(7)
+    assert booked(tmp_path, "keys.epsilon = 2\n").round == 7
     with pytest.raises(InputError, match="would make it 4"):
-        Store(
-            Box.open(Fleet(tmp_path, 'run = "second"\n' + text).folder / "region-1")
-        ).charge_privacy()
+        booked(tmp_path, 'run = "second"\nkeys.epsilon = 2\n')
+    assert booked(tmp_path, 'run = "third"\nkeys.epsilon = 1\n').round == 0
+
+
+@pytest.mark.parametrize(
+    ("keys", "named"),
+    [
+        ({"delta": 0.5}, r"at delta 1e-05, and this run would make it \d\d"),
+        ({"epsilon": None}, "no privacy"),
+        ({"attackers": 3, "placement": "spread"}, "no privacy"),
+    ],
+    ids=str,
+)
+def test_no_roster_gets_a_box_past_its_ceiling(tmp_path, keys, named):
+    booked(tmp_path, "keys.epsilon = 1\n")
+    folder = tmp_path / "fleet/region-4"
+    roster = json.loads((folder / "fleet.json").read_text())
+    (folder / "fleet.json").write_text(json.dumps(roster | {"config": roster["config"] | keys}))
+    with pytest.raises(InputError, match=named):
+        Ledger(Box.open(folder), done=0)
+    assert not (folder / "privacy.json").exists()
+
+
+def test_provision_prices_a_run_at_the_ceilings_delta(tmp_path):
+    with pytest.raises(InputError, match="node region-1 allows epsilon 3 in all, at delta 1e-05"):
+        booked(tmp_path, "keys.epsilon = 1\nkeys.delta = 0.5\n")

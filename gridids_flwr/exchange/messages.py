@@ -8,12 +8,12 @@ from gridids_flwr.wire import MalformedError
 
 # Flower message types, each with its request and its reply.
 SUMMARY = "query.summary"  # Proposal, Summaries
-TRAIN_REQUEST = "train.order"  # TrainRequest, Update
+TRAIN_REQUEST = "train.round"  # TrainRequest, Update
 PROFILE = "query.profile"  # TrainedModel, Summaries
 SCORE = "evaluate.score"  # TrainedModel, Summaries
 FINISH = "query.finish"  # TrainedModel, Summaries; only in a fleet
-GOSSIP_REQUEST = "train.turn"  # GossipRequest, GossipReply
-PREDICT = "evaluate.predict"  # GossipRequest, Predictions; only in simulation
+GOSSIP_REQUEST = "train.gossip"  # GossipRequest, GossipReply
+FLOWER_TRAIN = "train"  # the records of Flower's own strategies
 
 
 @dataclass(frozen=True)
@@ -84,8 +84,7 @@ class GossipRequest:
 
     round: int
     inbox: list[tuple[int, bytes]]
-    score_rows: int = 0
-    resend: bool = False  # letters may have been lost
+    resend: bool = False  # messages may have been lost
     give_up: bool = False  # stop waiting for summaries that have not come
     encoder: bytes | None = None  # for isolated sites, which have no peers to agree with
 
@@ -94,17 +93,8 @@ class GossipRequest:
 class GossipReply:
     outbox: list[tuple[int, bytes]]
     waiting: bool = False
-    round: int = 0  # the last that this peer has trained
     took_part: bool = True
     distance: float | None = None  # from its peers' models, against its own length
     distrusted: list[int] = field(default_factory=list)
     rejected: dict[int, str] = field(default_factory=dict)
-    accuracy: float | None = None
-    scoring_seconds: float = 0.0
     trained: TrainedModel | None = None  # a peer's own model, for its own box, once it is done
-
-
-@dataclass(frozen=True)
-class Predictions:
-    test: Array
-    validation: Array

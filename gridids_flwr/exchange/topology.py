@@ -35,6 +35,7 @@ def attackers(config: Config) -> frozenset[int]:
     return frozenset(sorted(depth, key=lambda site: (depth[site], -site))[: config.attackers])
 
 
+@lru_cache(maxsize=1)
 def peer_lists(config: Config) -> list[list[int]]:
     """For each region, the peers that it sends to: one at random, or all in `epidemic`."""
     if not config.gossips:

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 
 import msgspec
 
+from clients import hosting
 from gridids_flwr.config import CLASSICAL, SYNTHETIC, Config
 from gridids_flwr.errors import InputError, unknown
 from gridids_flwr.exchange import topology
@@ -139,15 +140,14 @@ def _config(fleet: FleetFile, members: list[Member]) -> Config:
         suits = config.family in ("fedavg", "flower")
     if not suits or config.model in CLASSICAL:
         raise InputError(f"strategy={config.strategy} does not fit these nodes' roles")
+    number = {member.name: member.number for member in members}
     for name in fleet.named("meter", "peer"):
         node = fleet.nodes[name]
         if not node.data and config.dataset not in SYNTHETIC:
             raise InputError(f"node {name}: needs data, the path of its own rows on that box")
-        if node.max_epsilon and (config.epsilon or float("inf")) > node.max_epsilon:
-            raise InputError(
-                f"node {name} allows epsilon {node.max_epsilon:g} at most, "
-                f"and the run asks for {config.epsilon or 'no privacy'}"
-            )
+        if node.max_epsilon:
+            price = hosting.price(config, number[name])
+            hosting.require_within(node.max_epsilon, price, f"node {name}")
     return config
 
 

@@ -24,7 +24,7 @@ from gridids_flwr.fleet.parent import work_for_parent
 from gridids_flwr.fleet.roster import Box
 from gridids_flwr.fleet.store import Store
 from gridids_flwr.report.result import Round
-from gridids_flwr.transport.grid import body_of, call, error_reply, reply
+from gridids_flwr.transport.grid import Refusal, body_of, call, reply
 from simulations import remote
 from strategies import loop
 from strategies.cloud import Cloud
@@ -96,7 +96,7 @@ def _hand_down(children: ChildGrid, store: Store, *, stay: bool) -> None:
 
 
 def _take_model(message: Message, store: Store) -> Message:
-    trained = body_of(message, TrainedModel)
+    trained = body_of(message.content, TrainedModel)
     wire.unpack(Encoder, trained.encoder)
     store.state.trained = trained
     store.save()
@@ -116,16 +116,16 @@ def edge(box: Box, store: Store, *, stay: bool) -> None:
         if message.metadata.message_type != TRAIN_REQUEST:
             return next(grid.exchange([message]))
         last = wire.unpack(Update, state.last_reply) if state.last_reply else None
-        order, began = body_of(message, TrainRequest), time.perf_counter()
+        order, began = body_of(message.content, TrainRequest), time.perf_counter()
         if last and last.round == order.round and last.payload:
             return reply(message, last)
         if last and order.round < last.round:
             raise wire.MalformedError(f"round {order.round} is stale; this edge is at {last.round}")
-        folded = next(grid.exchange([message]), None) or error_reply(
-            message, wire.MalformedError("down, as edge-failure asks")
+        folded = next(grid.exchange([message]), None) or reply(
+            message, Refusal("down, as edge-failure asks")
         )
         if not folded.has_error():
-            update = body_of(folded, Update)
+            update = body_of(folded.content, Update)
             state.role_state, state.last_reply = wire.pack(grid.states[number]), wire.pack(update)
             store.save()
             monitor.log_round(

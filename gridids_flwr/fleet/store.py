@@ -5,8 +5,6 @@ import time
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import msgspec
-
 from gridids_flwr import wire
 from gridids_flwr.detection.model_file import ModelFile, TrainingFile
 from gridids_flwr.errors import InputError
@@ -54,30 +52,6 @@ class Store:
 
     def save(self) -> None:
         write_atomically(self._path, wire.pack(self.state), secret=True)
-
-    def charge_privacy(self) -> None:
-        """Book the whole run's epsilon before anything is sent. Runs on the same box add up."""
-        path, epsilon = self._path.with_name("privacy.json"), self._box.config.epsilon
-        try:
-            ledger = (
-                msgspec.json.decode(path.read_bytes(), type=dict[str, float])
-                if path.exists()
-                else {}
-            )
-        except msgspec.MsgspecError as error:
-            raise InputError(f"{path}: damaged: {error}") from error
-        if not self._path.exists() and epsilon:  # with its state gone, a run spends afresh
-            ledger[f"{self._box.roster.run} at {time.time():.3f}"] = epsilon
-        ceiling, total = self._box.own.max_epsilon, sum(ledger.values())
-        if ceiling and (not epsilon or total > ceiling * (1 + 1e-9)):
-            raise InputError(
-                f"this box allows epsilon {ceiling:g} in all, "
-                f"and this run would make it {total if epsilon else 'unbounded'}"
-            )
-        if epsilon:
-            write_atomically(path, msgspec.json.encode(ledger))
-        self.save()
-        monitor.EPSILON.set(total)
 
     def install(self, model: ModelFile, result: Result | None = None) -> None:
         """Write the run's files. Those that they replace stay beside them, under their dates."""

@@ -67,7 +67,7 @@ def chunks(weighting: Weighting, order: Array, *, per_row: bool = False) -> Iter
         real = part >= 0
         part = np.where(real, part, part[:, :1])
         shares = real if per_row else real / real.sum(axis=1, keepdims=True)
-        distinct, which = _distinct_codes(weighting.rows, part)
+        distinct, which = (_own_codes if per_row else _distinct_codes)(weighting.rows, part)
         weights = weighting.weights.take(part, axis=0) * shares[..., None].astype(np.float32)
         filled = [
             weighting.rows.numbers.take(part, axis=0),
@@ -93,6 +93,11 @@ def _distinct_codes(rows: Encoded, batches: Array) -> tuple[Array, Array]:
         at_step, at_id = present.nonzero()
         distinct[at_step, slots[at_step, at_id]] = table[at_id]
         return distinct, slots[step, ids[batches]]
+    return _own_codes(rows, batches)
+
+
+def _own_codes(rows: Encoded, batches: Array) -> tuple[Array, Array]:
+    steps, batch_size = batches.shape
     return rows.codes[batches], np.tile(np.arange(batch_size, dtype=np.int32), (steps, 1))
 
 

@@ -14,10 +14,10 @@ from gridids_flwr.models.layers import Tensor
 from gridids_flwr.models.network import Network
 from gridids_flwr.models.runtime import tf, tracing
 from gridids_flwr.training.batches import Chunk
+from gridids_flwr.training.clipping import clipped_sum
 from gridids_flwr.training.optimizer import BETA_1, BETA_2, Moments, StepRule
 
 SCORING_ROWS = (128, 1024)
-_FEW_TOKENS = 4
 _creating = threading.Lock()
 
 
@@ -169,33 +169,17 @@ class Trainer:
     ) -> Tensor:
         tensors = self.network.split(weights)
 
-        def norm(row: Any) -> Tensor:
-            numbers, codes, label, weight = (part[None] for part in row)
-            gradients = self._gradients(
-                tensors, offsets, [numbers, codes, tf.zeros([1], tf.int32), label, weight]
-            )
-            return tf.sqrt(tf.add_n([_squared_norm(gradient) for gradient in gradients]))
+        def gradients(row: list[Tensor]) -> list[Tensor]:
+            numbers, codes, label, weight = row
+            alone = [numbers, codes, tf.zeros([1], tf.int32), label, weight]
+            return self._gradients(tensors, offsets, alone)
 
         def add(total: Tensor, batch: list[Tensor]) -> Tensor:
-            # Clipping a row's gradient is scaling its loss, so no row's gradient is ever stored.
-            numbers, codes, which, labels, row_weights = batch
-            norms = tf.vectorized_map(norm, (numbers, tf.gather(codes, which), labels, row_weights))
-            scaled = row_weights * (clip_norm / tf.maximum(norms, clip_norm))[:, None]
-            return total + self._gradient(weights, offsets, [numbers, codes, which, labels, scaled])
+            numbers, distinct, which, labels, row_weights = batch
+            rows = [numbers, tf.gather(distinct, which), labels, row_weights]
+            return total + clipped_sum(gradients, rows, clip_norm)
 
-        return _over_batches(add, 0 * weights, chunk)
-
-
-def _squared_norm(gradient: Tensor) -> Tensor:
-    """One row's gradient of a kernel is A'B, where A and B have a line for each of its few tokens.
-    Its squared norm is the sum of AA' times BB', so it need not be formed."""
-    operation = gradient.op
-    if operation.type == "MatMul" and operation.get_attr("transpose_a"):
-        left, right = operation.inputs
-        if (left.shape[0] or np.inf) <= _FEW_TOKENS and not operation.get_attr("transpose_b"):
-            left, right = (tf.reduce_sum(part[:, None] * part, 2) for part in (left, right))
-            return tf.maximum(tf.reduce_sum(left * right), 0.0)
-    return tf.reduce_sum(gradient * gradient)
+        return _over_batches(add, tf.zeros_like(weights), chunk)
 
 
 def _over_batches(step: Callable[[Any, list[Tensor]], Any], state: Any, chunk: Any) -> Any:

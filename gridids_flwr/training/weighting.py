@@ -33,6 +33,13 @@ class Weighting:
         counts_as = _rows_by_rarity(rows.labels, overall) if skewed else len(rows)
         return cls(rows, weights, _logit_offsets(own, overall), counts_as, skewed)
 
+    @classmethod
+    def even(cls, rows: Encoded, encoder: Encoder) -> Weighting:
+        """No row's weight depends on another row, and the site's on none."""
+        weights = np.ones((len(rows), 3), np.float32)
+        weights[:, 0], weights[:, 2] = rows.labels >= 0, 0
+        return cls(rows, weights, np.zeros(len(encoder.classes), np.float32), 1, False)
+
 
 def _loss_weights(rows: Encoded, encoder: Encoder, config: Config) -> Array:
     by_class = np.ones(len(encoder.classes))
@@ -40,7 +47,7 @@ def _loss_weights(rows: Encoded, encoder: Encoder, config: Config) -> Array:
         by_class = _class_weights(np.array(encoder.class_shares), config.balance)
     in_classes = np.append(by_class, 0)[rows.labels]
     in_novelty = normal = encoder.presumed_normal(rows.labels)
-    if encoder.classes and config.false_alarm_rate:  # never in a private run: rows must not mix
+    if encoder.classes and config.false_alarm_rate:
         in_classes = in_classes * _rarity_among(rows, normal, config.balance)
         in_novelty = normal * _rarity_among(rows, normal, 0.5)
     return np.stack([in_classes, np.ones(len(rows)), in_novelty], 1).astype(np.float32)

@@ -64,33 +64,40 @@ class StreamingGrid(Grid):
 @dataclass(frozen=True)
 class Refusal:
     reason: str
+    code: int = REFUSED
+
+    @classmethod
+    def of(cls, error: Exception) -> Refusal:
+        if isinstance(error, wire.MalformedError):
+            return cls(str(error))
+        plain = str(error) if isinstance(error, RunError) else f"{type(error).__name__}: {error}"
+        return cls(
+            plugins.blame(error) or plain, BAD_INPUT if isinstance(error, InputError) else FAILED
+        )
 
 
-def content_of(packed: bytes) -> RecordDict:
-    return RecordDict({"gridids": ConfigRecord({"body": packed})})
+def content_of(record: object) -> RecordDict:
+    return RecordDict({"gridids": ConfigRecord({"body": wire.pack(record)})})
 
 
-def packed_body(message: Message) -> bytes:
-    body = message.content.config_records.get("gridids", ConfigRecord()).get("body")
+def packed_body(content: RecordDict) -> bytes:
+    body = content.config_records.get("gridids", ConfigRecord()).get("body")
     if not isinstance(body, bytes):
         raise wire.MalformedError("a message without a body")
     return body
 
 
-def body_of[T](message: Message, kind: type[T]) -> T:
-    return wire.unpack(kind, packed_body(message))
+def body_of[T](content: RecordDict, kind: type[T]) -> T:
+    return wire.unpack(kind, packed_body(content))
 
 
-def reply(message: Message, record: object) -> Message:
-    return Message(content_of(wire.pack(record)), reply_to=message)
-
-
-def error_reply(message: Message, error: Exception) -> Message:
-    if isinstance(error, wire.MalformedError):
-        return Message(Error(REFUSED, str(error)), reply_to=message)
-    plain = str(error) if isinstance(error, RunError) else f"{type(error).__name__}: {error}"
-    code = BAD_INPUT if isinstance(error, InputError) else FAILED
-    return Message(Error(code, plugins.blame(error) or plain), reply_to=message)
+def reply(message: Message, answer: object) -> Message:
+    """`answer` is a refusal, Flower's records, or a record of ours."""
+    if isinstance(answer, Refusal):
+        return Message(Error(answer.code, answer.reason), reply_to=message)
+    return Message(
+        answer if isinstance(answer, RecordDict) else content_of(answer), reply_to=message
+    )
 
 
 def call[T](
@@ -98,7 +105,7 @@ def call[T](
 ) -> Iterator[tuple[int, T | Refusal]]:
     """Send each node its request, and give the replies in the same order."""
     contents = {id(request): request for request in requests.values()}
-    contents = {key: content_of(wire.pack(request)) for key, request in contents.items()}
+    contents = {key: content_of(request) for key, request in contents.items()}
     messages = [
         Message(contents[id(request)], node, message_type) for node, request in requests.items()
     ]
@@ -112,9 +119,9 @@ def call[T](
     for answer in replies:
         try:
             outcome = (
-                Refusal(answer.error.reason or "failed")
+                Refusal(answer.error.reason or "failed", answer.error.code)
                 if answer.has_error()
-                else body_of(answer, kind)
+                else body_of(answer.content, kind)
             )
         except wire.MalformedError as error:
             outcome = Refusal(str(error))

@@ -1,29 +1,15 @@
 """The in-process Grid."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 from flwr.app import Context, Message, RecordDict
 from flwr.clientapp import ClientApp
 
-from gridids_flwr.transport.grid import StreamingGrid, error_reply
+from gridids_flwr.transport.grid import Refusal, StreamingGrid, reply
 
 
-def context_for(node: int, node_config: Mapping[str, str | int | float] | None = None) -> Context:
-    return Context(
-        run_id=1,
-        node_id=node,
-        node_config=dict(node_config or {}),
-        state=RecordDict(),
-        run_config={},
-    )
-
-
-def answer(app: ClientApp, message: Message, context: Context) -> Message:
-    """The app's reply, or its failure as an error reply."""
-    try:
-        return app(message, context)
-    except Exception as error:
-        return error_reply(message, error)
+def context_for(node: int) -> Context:
+    return Context(run_id=1, node_id=node, node_config={}, state=RecordDict(), run_config={})
 
 
 class LocalGrid(StreamingGrid):
@@ -37,4 +23,7 @@ class LocalGrid(StreamingGrid):
 
     def exchange(self, messages: list[Message]) -> Iterator[Message]:
         for message in messages:
-            yield answer(self._app, message, self.contexts[message.metadata.dst_node_id])
+            try:
+                yield self._app(message, self.contexts[message.metadata.dst_node_id])
+            except Exception as error:
+                yield reply(message, Refusal.of(error))

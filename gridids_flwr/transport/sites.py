@@ -10,13 +10,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from flwr.app import Error, Message
+from flwr.app import Message
 from flwr.serverapp import Grid
 
 from gridids_flwr.config import Config
 from gridids_flwr.errors import InputError, RunError
 from gridids_flwr.transport import flower
-from gridids_flwr.transport.grid import BAD_INPUT, FAILED, Refusal, StreamingGrid, call
+from gridids_flwr.transport.grid import BAD_INPUT, FAILED, Refusal, StreamingGrid, call, reply
 
 HELLO, BUNDLE = "query.hello", "train.bundle"
 SITES_A_BUNDLE = 250
@@ -48,7 +48,7 @@ class Bundle:
 @dataclass(frozen=True)
 class Answer:
     content: bytes
-    error: tuple[int, str] | None
+    refusal: Refusal | None
     state: bytes | None  # None: unchanged
 
 
@@ -118,14 +118,13 @@ class SiteGrid(StreamingGrid):
         site = message.metadata.dst_node_id
         if answer.state is not None:
             self.states[site] = answer.state
-        if answer.error is None:
-            return Message(flower.deserialise(answer.content), reply_to=message)
-        code, reason = answer.error
-        if code == BAD_INPUT:
-            raise InputError(f"site {site}: {reason}" if self._owners else reason)
-        if code == FAILED and not self._owners:
-            raise RunError(f"site {site} failed: {reason}")
-        return Message(Error(code, reason), reply_to=message)
+        if (refusal := answer.refusal) is None:
+            return reply(message, flower.deserialise(answer.content))
+        if refusal.code == BAD_INPUT:
+            raise InputError(f"site {site}: {refusal.reason}" if self._owners else refusal.reason)
+        if refusal.code == FAILED and not self._owners:
+            raise RunError(f"site {site} failed: {refusal.reason}")
+        return reply(message, refusal)
 
 
 def find_owners(supernodes: Grid, sites: int) -> dict[int, int] | None:

@@ -19,6 +19,7 @@ from gridids_flwr.data.encoding.histograms import Sums, tally_of
 from gridids_flwr.data.encoding.survey import Survey, agree_on_schema, survey
 from gridids_flwr.data.reading import cells
 from gridids_flwr.data.reading.records import Records, require
+from gridids_flwr.data.sets import msu_ornl
 from gridids_flwr.data.sets.catalogue import DATASETS
 
 SURVEY, FIRST_COUNT, LAST_COUNT, BY_CLASS, MOMENTS, COMPONENT_RANGES, AGREED = 0, 1, 3, 4, 5, 6, 7
@@ -42,6 +43,11 @@ def first_proposal(config: Config) -> Proposal:
     if schema is None:
         return Proposal(SURVEY, Encoder(numbers=(), classes=(), normal=()))
     return _after_schema(schema, config, sites=0)
+
+
+def public_encoder(columns: Iterable[str], config: Config) -> Encoder:
+    """A private run's encoder: the data set's own schema, for those of `columns` that it has."""
+    return DATASETS[config.dataset].schema or msu_ornl.schema(columns, [], config.labelling)
 
 
 def _after_schema(schema: Encoder, config: Config, *, sites: int) -> Proposal:
@@ -89,6 +95,8 @@ def advance(proposal: Proposal, summaries: Iterable[bytes], config: Config) -> P
         for summary in summaries:
             with suppress(wire.MalformedError):
                 surveys.append(wire.unpack(Survey, summary))
+        if config.private:
+            surveys = [Survey.of_names(survey.columns) for survey in surveys]
         return _after_schema(agree_on_schema(surveys, config), config, sites=len(surveys))
     if proposal.stage == MOMENTS:
         tally = tally_of(summaries, (len(encoder.inputs) + 1,) * 2)

@@ -48,10 +48,13 @@ class Survey:
         if len(self.columns) > MAX_COLUMNS or max(map(len, lists)) > MAX_CLASSES:
             raise MalformedError("a survey past the limits")
 
+    @classmethod
+    def of_names(cls, columns: Iterable[str]) -> Survey:
+        """Only the names of the columns, which no row can change."""
+        return cls(0, dict.fromkeys(columns, ColumnFacts("number", {})), {})
+
 
 def survey(rows: Records, config: Config) -> Survey:
-    if config.private:  # only the names of columns, which no row can change
-        return Survey(0, dict.fromkeys(rows.table.column_names, ColumnFacts("number", {})), {})
     columns = {}
     for name in rows.table.column_names:
         kind = _kind(name, rows.table[name], config)

@@ -14,7 +14,7 @@ from gridids_flwr.data.reading import cells, names
 from gridids_flwr.data.reading.records import MAX_CELLS, Records, by_key, concatenate
 from gridids_flwr.data.sets import own_table
 from gridids_flwr.data.sets.catalogue import DATASETS, generate_in_parts, locate
-from gridids_flwr.data.splitting import splits
+from gridids_flwr.data.splitting import digests, splits
 from gridids_flwr.errors import InputError
 from gridids_flwr.files import DataFile, sha256_of
 
@@ -51,9 +51,33 @@ class Corpus:
         return self.rows.take(np.flatnonzero(self.use == use))
 
 
-def load(config: Config, *, first_file: int = 0) -> Corpus:
-    """The run's rows. A box that holds only file number `first_file` of a folder splits it as a
-    simulation of the whole folder would."""
+@dataclass(frozen=True)
+class Holding:
+    """One site's part of a corpus; with no `site`, all of it."""
+
+    corpus: Corpus
+    site: int | None = None
+
+    def training(self) -> Records:
+        if self.site is None:
+            return self.corpus.used_for(TRAIN)
+        return self.corpus.training_rows(self.site)
+
+    def test(self) -> Records:
+        own = self.site is None or self.corpus.owners == self.site
+        return self.corpus.rows.take(np.flatnonzero((self.corpus.use == TEST) & own))
+
+
+def load(config: Config) -> Corpus:
+    """A simulation's records, dealt to its sites."""
+    corpus = load_own(config, 0)
+    owners, site_names = _deal(corpus, config)
+    return replace(corpus, owners=owners, site_names=site_names)
+
+
+def load_own(config: Config, first_file: int) -> Corpus:
+    """The records of one holder. A box that holds only file number `first_file` of a folder
+    splits it as a simulation of the whole folder would."""
     files, tests = (
         locate(config) if config.data or not DATASETS[config.dataset].generate else ([], [])
     )
@@ -64,13 +88,19 @@ def load(config: Config, *, first_file: int = 0) -> Corpus:
     with _loading:
         rows, sources, unshared = _read(keys, tuple(files + tests), stamps)
     ends = np.cumsum([source.rows for source in sources])
-    labels = np.split(label_ids(rows.labels), ends[:-1])
+    hashed = config.split == "hash"
+    parts = np.split(row_digests(rows, config) if hashed else label_ids(rows.labels), ends[:-1])
     own = len(sources) - len(tests)
-    uses = _split(labels[:own], config, first_file, tested=bool(tests))
-    use = np.concatenate(uses + [np.full(len(part), TEST) for part in labels[own:]]).astype(np.int8)
-    corpus = Corpus(rows, sources, use, np.zeros(0), [], unshared)
-    owners, site_names = _deal(corpus, config)
-    return replace(corpus, owners=owners, site_names=site_names)
+    uses = _split(parts[:own], config, first_file, tested=bool(tests))
+    use = np.concatenate(uses + [np.full(len(part), TEST) for part in parts[own:]]).astype(np.int8)
+    return Corpus(rows, sources, use, np.zeros(len(use), np.int64), ["site 0"], unshared)
+
+
+def row_digests(rows: Records, config: Config) -> Array:
+    """Of the cells, without the label, which someone may correct later."""
+    schema, columns = DATASETS[config.dataset].schema, by_key(rows.table)
+    keys = map(names.key, schema.columns) if schema else columns
+    return digests.of_rows(columns[key] for key in sorted(keys) if key in columns)
 
 
 @lru_cache(maxsize=1)
@@ -132,21 +162,25 @@ def label_ids(labels: cells.Column) -> Array:
 
 
 def _split(parts: list[Array], config: Config, first_file: int, *, tested: bool) -> list[Array]:
+    """Each file's uses, from its rows' labels or, for `split=hash`, their digests."""
     whole_files = splits.random_rows(len(parts), config.test_share, seeded(config.seed, "files"))
     if config.split == "files" and not tested and whole_files.all():
         raise InputError("split=files needs a folder with more files than it holds out")
+
+    def held(part: Array, share: float, purpose: str, position: int) -> Array:
+        if config.split == "hash":
+            return splits.by_hash(part, share, seeded(config.seed, purpose))
+        return hold_out(part, share, config, purpose, first_file + position)
+
     uses = []
     for position, part in enumerate(parts):
         use = np.full(len(part), TRAIN)
         if not tested:
             by_file = np.full(len(part), whole_files[position])
-            by_rows = hold_out(part, config.test_share, config, "test", first_file + position)
+            by_rows = held(part, config.test_share, "test", position)
             use[by_file if config.split == "files" else by_rows] = TEST
         if config.validation and len(rest := np.flatnonzero(use == TRAIN)):
-            held = hold_out(
-                part[rest], config.validation, config, "validation", first_file + position
-            )
-            use[rest[held]] = VALIDATION
+            use[rest[held(part[rest], config.validation, "validation", position)]] = VALIDATION
         uses.append(use)
     return uses
 

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from gridids_flwr.arrays import Array, Random
+from gridids_flwr.data.splitting import digests
 
 BLOCK_ROWS = 125
 
@@ -12,6 +13,11 @@ BLOCK_ROWS = 125
 def random_rows(count: int, share: float, random: Random) -> Array:
     """A mask of `share` of the rows."""
     return random.permutation(count) < math.ceil(count * share - 1e-9)
+
+
+def by_hash(rows: Array, share: float, random: Random) -> Array:
+    """A mask in which each row's place follows from its digest, whatever the other rows are."""
+    return digests.mixed(rows ^ random.integers(2**64, dtype=np.uint64)) / 2**64 < share
 
 
 def blocks(labels: Array, share: float, random: Random) -> Array:

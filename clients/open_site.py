@@ -1,0 +1,102 @@
+"""A site in a run without privacy: its summaries, updates and scores leave as they are."""
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from clients.site import Site, unpack_encoder
+from gridids_flwr import wire
+from gridids_flwr.arrays import Array
+from gridids_flwr.config import Config
+from gridids_flwr.data.encoding import agreement, pca
+from gridids_flwr.data.encoding.agreement import Proposal
+from gridids_flwr.data.encoding.encoder import Encoded, Encoder
+from gridids_flwr.data.encoding.histograms import Sums, packed_counts
+from gridids_flwr.data.splitting import corpus
+from gridids_flwr.data.splitting.corpus import Holding
+from gridids_flwr.detection import profile, suspects
+from gridids_flwr.exchange.messages import TrainedModel
+from gridids_flwr.report import scores
+
+if TYPE_CHECKING:
+    from gridids_flwr.training.learner import Learner
+
+HELD_OUT_SHARE = 0.15  # of a site's normal rows, to set thresholds on
+MAX_HELD_OUT = 20_000
+
+
+@dataclass(frozen=True)
+class _Prepared:
+    """A site's rows under one encoder. All of it can be rebuilt; none of it is state."""
+
+    learner: Learner
+    held_out: Encoded
+
+
+class OpenSite(Site):
+    def __init__(self, config: Config, index: int, holding: Holding, *, durable: bool) -> None:
+        super().__init__(config, index, durable=durable)
+        self._holding = holding
+        self._last: _Prepared | None = None
+
+    def admit(self, proposal: Proposal) -> None:
+        """Any will do."""
+
+    def summary(self, proposal: Proposal) -> bytes:
+        return agreement.summarise(proposal, self._holding.training(), self.config)
+
+    def learner(self, encoder: bytes) -> Learner:
+        return self._prepared(encoder).learner
+
+    def profile(self, trained: TrainedModel) -> bytes:
+        prepared = self._prepared(trained.encoder)
+        learner, weights = prepared.learner, trained.weights
+        encoder, rows, trainer = learner.encoder, learner.rows, learner.trainer
+        held_out = trainer.predict(weights, prepared.held_out) if len(prepared.held_out) else None
+        reconstructs = "error" in trainer.network.outputs
+        errors = trainer.predict(weights, rows)["error"] if reconstructs else None
+        normal = rows.take(encoder.presumed_normal(rows.labels))
+        return packed_counts(profile.count(encoder, normal, held_out, errors))
+
+    def score(self, trained: TrainedModel) -> bytes:
+        learner = self.learner(trained.encoder)
+        encoder, rows = learner.encoder, learner.encoder.encode(self._holding.test())
+        outputs = learner.trainer.predict(trained.weights, rows)
+        thresholds = profile.thresholds_for(
+            profile.profile_of(trained.profile, encoder), self.config
+        )
+        alerts = thresholds.alerts(profile.margins(outputs, encoder), profile.novelties(outputs))
+        classes = outputs["logits"].argmax(axis=1) if encoder.classes else alerts.astype(int)
+        truth = rows.labels if encoder.classes else np.zeros(len(rows), int)
+        return wire.pack(Sums(scores.tabulate(truth, classes, alerts, len(encoder.classes) or 2)))
+
+    def _prepared(self, packed_encoder: bytes) -> _Prepared:
+        encoder = unpack_encoder(packed_encoder)
+        if self._last is None or self._last.learner.encoder.hash != encoder.hash:
+            self._last = self._prepare(encoder)
+        return self._last
+
+    def _prepare(self, encoder: Encoder) -> _Prepared:
+        from gridids_flwr.training.learner import Learner
+
+        records = self._holding.training()
+        rows = encoder.encode(records)
+        if encoder.projection:
+            imputed = pca.impute(encoder.read_numbers(records.table)[0])
+            rows = replace(rows, numbers=encoder.scale(imputed))
+        doubted = presumed = np.zeros(len(rows), bool)
+        if not encoder.classes:
+            doubted, presumed = suspects.find(rows, encoder)
+        held = self._held_for_thresholds(rows.labels, encoder)
+        learner = Learner(self.config, encoder, rows.take(~held & ~doubted))
+        return _Prepared(learner, rows.take(held & ~presumed))
+
+    def _held_for_thresholds(self, labels: Array, encoder: Encoder) -> Array:
+        held, normal = np.zeros(len(labels), bool), np.flatnonzero(encoder.presumed_normal(labels))
+        if self.config.false_alarm_rate and len(normal) > 1:
+            share = min(HELD_OUT_SHARE, MAX_HELD_OUT / len(normal))
+            held[normal] = corpus.hold_out(
+                labels[normal], share, self.config, "threshold", self.index
+            )
+        return held
