@@ -4,7 +4,8 @@ import json
 from pathlib import Path
 
 from benchmarks.harness import GRIDIDS, measure, median_round, scratch, show
-from gridids_flwr.config import CLASSICAL, NETWORKS, STRATEGIES
+from gridids_flwr.models.settings import CLASSICAL, NETWORKS
+from gridids_flwr.pattern import STRATEGIES
 
 CHOICES = {"model": (*NETWORKS, *CLASSICAL), "strategy": (*STRATEGIES, "FedAvg")}
 SITE_ROWS = (400, 4000)

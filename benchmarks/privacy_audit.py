@@ -65,7 +65,7 @@ def main() -> None:
         present, absent = (
             np.array([update(world) @ direction for _ in range(TRIALS)]) for world in worlds
         )
-        return lower_bound(present, absent, learner.config.delta)
+        return lower_bound(present, absent, learner.settings.privacy.delta)
 
     with mock.patch.object(privacy, "gaussian_noise", lambda size, _: np.zeros(size, np.float32)):
         direction = worlds[1].gradient(weights, random) - worlds[0].gradient(weights, random)

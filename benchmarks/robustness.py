@@ -4,9 +4,9 @@ import argparse
 
 from benchmarks.harness import show
 from benchmarks.trials import tested
-from gridids_flwr.config import ATTACKS
 from gridids_flwr.errors import RunError
 from gridids_flwr.exchange.rules import RULES
+from gridids_flwr.exchange.settings import ATTACKS
 
 DEFENCES = {"none": {"defence": False}, "default": {}} | {
     rule: {"aggregate": rule} for rule in RULES if rule != "mean"

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 from unittest import mock
 
@@ -13,9 +12,10 @@ from gridids_flwr.data.encoding import agreement
 from gridids_flwr.data.splitting import corpus
 from gridids_flwr.models import baselines, tae
 from gridids_flwr.models.runtime import keras
+from gridids_flwr.presets import resolution
 from gridids_flwr.training.learner import Learner
 from gridids_flwr.training.optimizer import StepRule
-from simulations import settings
+from gridids_flwr.training.private_learner import PrivateLearner
 
 ROWS = 6400
 
@@ -56,7 +56,7 @@ def best_of(work: Callable[[], object], rows: float) -> float:
 
 def learner_for(preset: str, model: str, **keys: object) -> Learner:
     dataset = "demo-pmu" if "gossip" in preset else "demo-meters"
-    config = settings.resolve(
+    config = resolution.resolve(
         {
             "preset": preset,
             "model": model,
@@ -67,9 +67,11 @@ def learner_for(preset: str, model: str, **keys: object) -> Learner:
             **keys,
         }
     )
-    rows = corpus.load(config).used_for(corpus.TRAIN)
-    encoder = agreement.agree_alone(rows, config)
-    return Learner(config, encoder, encoder.encode(rows))
+    rows = corpus.load(config.data, config.split).used_for(corpus.TRAIN)
+    encoder = agreement.agree_alone(rows, config.encoding)
+    return (PrivateLearner if config.private else Learner)(
+        config.training, encoder, encoder.encode(rows)
+    )
 
 
 def in_loop(learner: Learner, rows: float) -> float:
@@ -83,7 +85,7 @@ def in_fit(learner: Learner) -> float:
         mock.patch.object(baselines, "ConvolutionStack", stock_convolutions),
     ):
         model = learner.trainer.network.blueprint.build(0)
-    rows, size = learner.rows, learner.config.batch_size
+    rows, size = learner.rows, learner.settings.batch_size
     losses = {
         "logits": keras.losses.SparseCategoricalCrossentropy(from_logits=True),
         "error": "mean_absolute_error",
@@ -119,8 +121,9 @@ def main() -> None:
     rows = []
     for preset, model in (("hfed-ids", "transformer-idm"), ("gossip", "tae")):
         private = learner_for(preset, model, dataset="demo-meters", epsilon=3, local_steps=20)
-        batch = round(ROWS * private.config.sample_rate)
-        plain = replace(private, config=replace(private.config, epsilon=None, batch_size=batch))
+        batch = round(ROWS * private.settings.privacy.sample_rate)
+        keys = {"dataset": "demo-meters", "local_steps": 20, "batch_size": batch}
+        plain = Learner(learner_for(preset, model, **keys).settings, private.encoder, private.rows)
         times = in_loop(plain, 20 * batch), in_loop(private, 20 * batch)
         rows.append([model, *times, times[1] / times[0]])
     show(["Model, steps of 640 rows", "Plain, µs", "Private, µs", "Ratio"], rows)

@@ -78,7 +78,7 @@ def _play_simulated(work: Bundle, request: Request, content: RecordDict) -> Answ
 @lru_cache(maxsize=1)
 def _simulated_sites(keys: tuple[tuple[str, Any], ...], _run: str) -> Callable[[int], Site]:
     config = Config.from_keys(dict(keys))
-    source, pooled = corpus.load(config), config.strategy == "central"
+    source, pooled = corpus.load(config.data, config.split), config.pattern.pooled
     return cache(lambda i: hosting.site_for(config, i, Holding(source, None if pooled else i)))
 
 

@@ -40,7 +40,7 @@ class CompromisedSite(Site):
         return self._honest.score(trained)
 
     def claimed_rows(self, state: SiteState) -> int:
-        lies = self.config.attack == "false-count" and not self.config.private
+        lies = self.config.attack.attack == "false-count" and not self.config.private
         return self._honest.claimed_rows(state) * (FALSE_COUNT_FACTOR if lies else 1)
 
     def _do(self, state: SiteState, work: Work) -> Array:
@@ -49,12 +49,14 @@ class CompromisedSite(Site):
         def train(rows: Encoded) -> Array:
             return work(learner if rows is learner.rows else learner.relabelled(rows))
 
-        attack = plugins.with_options(plugins.find(config.attack, attacks.ATTACKS), config.options)
-        random = seeded(config.seed, "attack", state.round, self.index)
+        attack = plugins.with_options(
+            plugins.find(config.attack.attack, attacks.ATTACKS), config.run.options
+        )
+        random = seeded(config.run.seed, "attack", state.round, self.index)
         sent = attack(attacks.Attacker(learner.rows, learner.encoder, train, random))
         return np.asarray(sent, np.float32)
 
     def _as_told(self, summary: bytes) -> bytes:
-        if self.config.attack != "false-summary":
+        if self.config.attack.attack != "false-summary":
             return summary
-        return attacks.false_summary(summary, seeded(self.config.seed, "attack", 0, self.index))
+        return attacks.false_summary(summary, seeded(self.config.run.seed, "attack", 0, self.index))

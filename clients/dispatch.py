@@ -41,9 +41,9 @@ _CHANGES_STATE = (messages.GOSSIP_REQUEST, messages.TRAIN_REQUEST, messages.FLOW
 
 
 def _handlers(config: Config) -> dict[str, Handler]:
-    if config.gossips:
+    if config.pattern.gossips:
         return _REGION | {messages.SCORE: _METER[messages.SCORE]}
-    return _REGION | _SUMMARY if config.strategy == "isolated" else _METER
+    return _REGION | _SUMMARY if config.pattern.own_models else _METER
 
 
 def respond(site: Site, packed: bytes, message_type: str, content: RecordDict) -> Response:

@@ -5,6 +5,7 @@ refusal. All that the protocols make of those is post-processing. The gate trust
 site is sent: it builds the encoder itself, and `Site` checks the weights and the round.
 """
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Never
 
 from clients.site import Site, unpack_encoder
@@ -32,7 +33,9 @@ class PrivateSite(Site):
         self._records = holding.training()
         self._learner: Learner | None = None
         # Now, before any message: later, a refusal would tell the parent something of the rows.
-        classes = agreement.public_encoder(self._records.table.column_names, config).classes
+        classes = agreement.public_encoder(
+            self._records.table.column_names, config.encoding
+        ).classes
         if (cells.label_codes(holding.corpus.rows.labels, classes, other=-2) == -2).any():
             raise InputError(
                 f"{holding.corpus.sources[0].name}: a private run knows only the classes "
@@ -42,13 +45,13 @@ class PrivateSite(Site):
     def admit(self, proposal: Proposal) -> None:
         if proposal.agreed:
             self._own(proposal.encoder)
-        elif wire.pack(proposal) != wire.pack(agreement.first_proposal(self.config)):
+        elif wire.pack(proposal) != wire.pack(agreement.first_proposal(self.config.encoding)):
             _refuse("counts")
 
     def summary(self, proposal: Proposal) -> bytes:
         if proposal.stage != agreement.SURVEY:
             _refuse("counts")
-        return wire.pack(Survey.of_names(self._records.table.column_names))
+        return wire.pack(Survey.of_names(self._records.table.column_names, self.index))
 
     def learner(self, encoder: bytes) -> Learner:
         from gridids_flwr.training.private_learner import PrivateLearner
@@ -57,7 +60,7 @@ class PrivateSite(Site):
         if self._learner is None or self._learner.encoder != offered:
             own = self._own(offered)
             require(self._records.table, own.columns)
-            self._learner = PrivateLearner(self.config, own, own.encode(self._records))
+            self._learner = PrivateLearner(self.config.training, own, own.encode(self._records))
         return self._learner
 
     def profile(self, trained: TrainedModel) -> bytes:
@@ -68,7 +71,8 @@ class PrivateSite(Site):
 
     def _own(self, offered: Encoder) -> Encoder:
         """Others have a say only in which of the public columns are used."""
-        own = agreement.public_encoder(offered.columns, self.config)
+        own = agreement.public_encoder(offered.columns, self.config.encoding)
+        own = replace(own, sites_left_out=offered.sites_left_out)  # a remark, which nothing reads
         if own != offered:
             raise wire.MalformedError("that encoder is not the data set's public schema")
         return own

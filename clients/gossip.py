@@ -30,8 +30,8 @@ class Step:
 
 def _targets(site: Site, number: int) -> list[int]:
     peers = site.peers
-    if site.config.strategy == "random-walk" and peers:
-        return [int(seeded(site.config.seed, "peer", number, site.index).choice(peers))]
+    if not site.config.pattern.to_all_peers and peers:
+        return [int(seeded(site.config.run.seed, "peer", number, site.index).choice(peers))]
     return peers
 
 
@@ -39,7 +39,7 @@ def consensus(
     site: Site, state: SiteState, number: int, inbox: PeerMessages, initial: Array
 ) -> Step:
     """Move toward the models that peers sent, train, and send one's own."""
-    peer, codec, step = state.peer, CODECS[site.config.codec], Step()
+    peer, codec, step = state.peer, CODECS[site.config.aggregation.codec], Step()
     assert peer.weights is not None
     heard = _receive(site, state, inbox, initial, step)
     pulls = {sender: peer.inbound[sender].copy - peer.weights for sender in heard}
@@ -48,14 +48,14 @@ def consensus(
         peer.inbound[sender].distance = length
     if pulls:
         step.distance = float(np.mean(list(lengths.values())) / np.linalg.norm(peer.weights))
-    if pulls and site.config.defence:
+    if pulls and site.config.aggregation.defence:
         distances = np.array([link.distance for link in peer.inbound.values() if link.received])
         usual = max(rules.lower_median(distances), peer.stride)
         step.distrusted = [sender for sender in heard if lengths[sender] > PEER_TOLERANCE * usual]
         trusted = [sender for sender in heard if sender not in step.distrusted]
         pulls = {sender: rules.clip(pulls[sender], CLIP_RADIUS * usual) for sender in trusted}
     if pulls:
-        share = 1 - (1 - site.config.pull) ** len(pulls)
+        share = 1 - (1 - site.config.gossip.pull) ** len(pulls)
         peer.weights = peer.weights + share * np.mean(list(pulls.values()), axis=0)
     change = site.update(state, number, peer.weights)
     try:
@@ -84,7 +84,7 @@ def _receive(
         if link.is_stale(message.changes):
             continue
         try:
-            if link.receive(message.changes, initial, CODECS[site.config.codec]):
+            if link.receive(message.changes, initial, CODECS[site.config.aggregation.codec]):
                 heard.add(sender)
             else:
                 step.outbox.append((sender, PeerMessage(peer.rank, received=link.received)))
@@ -105,9 +105,7 @@ def vote(site: Site, state: SiteState, number: int, inbox: PeerMessages, initial
         except wire.MalformedError as error:
             step.rejected[sender] = str(error)
     signs = majority_signs(site.gradient(state, number, weights), received)
-    peer.weights = (
-        weights - np.float32(StepRule.of(config, (number - 1) / config.rounds).rate) * signs
-    )
+    peer.weights = weights - np.float32(StepRule.of(config.training, number).rate) * signs
     message = PeerMessage(peer.rank, votes=SIGN.encode(signs))
     step.outbox = [(target, message) for target in _targets(site, number)]
     return step

@@ -19,25 +19,28 @@ CEILING_DELTA = 1e-5  # at which `max-epsilon` holds, whatever a run's own delta
 
 def site_for(config: Config, index: int, holding: Holding, *, durable: bool = False) -> Site:
     site = (PrivateSite if config.private else OpenSite)(config, index, holding, durable=durable)
-    return CompromisedSite(site) if index in topology.attackers(config) else site
+    return CompromisedSite(site) if index in topology.attackers(config.attack) else site
 
 
 def own_holding(config: Config, index: int, data: str | None) -> Holding:
     """A box's records: its own files, or with none its share of a synthetic set."""
     if config.private:  # so that no row decides whether another is trained on
-        config = replace(config, split="hash")
+        config = config.with_keys(split="hash")
     if data is None:
-        return Holding(corpus.load(config), index)
-    return Holding(corpus.load_own(replace(config, data=data, test_data=None), index))
+        return Holding(corpus.load(config.data, config.split), index)
+    own = replace(config.data, data=data, test_data=None)
+    return Holding(corpus.load_own(own, config.split, index))
 
 
 def price(config: Config, index: int) -> float:
     """The epsilon that the run costs this site, at the ceiling's delta."""
-    if not config.epsilon or index in topology.attackers(config):  # an attack is outside the gate
+    if not config.privacy.epsilon or index in topology.attackers(
+        config.attack
+    ):  # an attack is outside the gate
         return math.inf
-    if config.delta == CEILING_DELTA:
-        return config.epsilon
-    return accounting.epsilon_spent([config.mechanism()[0]], CEILING_DELTA)
+    if config.privacy.delta == CEILING_DELTA:
+        return config.privacy.epsilon
+    return accounting.epsilon_spent([config.privacy.mechanism()[0]], CEILING_DELTA)
 
 
 def require_within(ceiling: float | None, total: float, who: str) -> None:

@@ -13,14 +13,14 @@ from gridids_flwr.training.batches import longest_update
 def train(site: Site, state: SiteState, request: TrainRequest) -> Update:
     if state.last_update and state.last_update.round == request.round:
         return state.last_update
-    codec = CODECS[site.config.codec]
+    codec = CODECS[site.config.aggregation.codec]
     state.encoder = request.encoder or state.encoder
     learner = site.learner(state.encoder)
     if learner.encoder.hash != request.encoder_hash:
         raise wire.MalformedError("has another encoder")
     copy = request.apply(state.copy, codec)
     change = site.update(state, request.round, copy.weights)
-    longest = longest_update(site.config, learner.encoder, request.round, len(change))
+    longest = longest_update(site.config.training, learner.encoder, request.round, len(change))
     payload, state.residual = codec.send(change, state.residual, longest)
     rows, labelled = site.claimed_rows(state), float(learner.labelled)
     update = Update(request.round, request.encoder_hash, payload, rows, labelled)
@@ -41,7 +41,7 @@ def train_for_flower(site: Site, state: SiteState, content: RecordDict) -> Recor
     weights = array.numpy().astype("float32")
     change = site.update(state, number, weights, proximal)
     metrics: dict[str, float] = {"num-examples": site.claimed_rows(state)}
-    if site.config.strategy == "QFedAvg":
+    if site.config.pattern.needs_loss:
         metrics["train_loss"] = site.learner(state.encoder).loss(weights)
     # An attack may give any shape; refusing that is the server's part.
     trained = ArrayRecord([weights + change if change.shape == weights.shape else change])

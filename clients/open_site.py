@@ -12,11 +12,12 @@ from gridids_flwr.config import Config
 from gridids_flwr.data.encoding import agreement, pca
 from gridids_flwr.data.encoding.agreement import Proposal
 from gridids_flwr.data.encoding.encoder import Encoded, Encoder
-from gridids_flwr.data.encoding.histograms import Sums, packed_counts
+from gridids_flwr.data.encoding.histograms import packed_counts
 from gridids_flwr.data.splitting import corpus
 from gridids_flwr.data.splitting.corpus import Holding
 from gridids_flwr.detection import profile, suspects
 from gridids_flwr.exchange.messages import TrainedModel
+from gridids_flwr.keys import listed
 from gridids_flwr.report import scores
 
 if TYPE_CHECKING:
@@ -44,7 +45,9 @@ class OpenSite(Site):
         """Any will do."""
 
     def summary(self, proposal: Proposal) -> bytes:
-        return agreement.summarise(proposal, self._holding.training(), self.config)
+        return agreement.summarise(
+            proposal, self._holding.training(), self.config.encoding, self.index
+        )
 
     def learner(self, encoder: bytes) -> Learner:
         return self._prepared(encoder).learner
@@ -60,16 +63,16 @@ class OpenSite(Site):
         return packed_counts(profile.count(encoder, normal, held_out, errors))
 
     def score(self, trained: TrainedModel) -> bytes:
-        learner = self.learner(trained.encoder)
-        encoder, rows = learner.encoder, learner.encoder.encode(self._holding.test())
+        learner, records = self.learner(trained.encoder), self._holding.test()
+        encoder, rows = learner.encoder, learner.encoder.encode(records)
         outputs = learner.trainer.predict(trained.weights, rows)
         thresholds = profile.thresholds_for(
-            profile.profile_of(trained.profile, encoder), self.config
+            profile.profile_of(trained.profile, encoder), self.config.thresholds
         )
         alerts = thresholds.alerts(profile.margins(outputs, encoder), profile.novelties(outputs))
         classes = outputs["logits"].argmax(axis=1) if encoder.classes else alerts.astype(int)
-        truth = rows.labels if encoder.classes else np.zeros(len(rows), int)
-        return wire.pack(Sums(scores.tabulate(truth, classes, alerts, len(encoder.classes) or 2)))
+        truth = scores.Truth.of(records.labels, encoder, listed(self.config.columns.normal))
+        return wire.pack(scores.Confusion.of(truth, [classes], alerts))
 
     def _prepared(self, packed_encoder: bytes) -> _Prepared:
         encoder = unpack_encoder(packed_encoder)
@@ -89,14 +92,14 @@ class OpenSite(Site):
         if not encoder.classes:
             doubted, presumed = suspects.find(rows, encoder)
         held = self._held_for_thresholds(rows.labels, encoder)
-        learner = Learner(self.config, encoder, rows.take(~held & ~doubted))
+        learner = Learner(self.config.training, encoder, rows.take(~held & ~doubted))
         return _Prepared(learner, rows.take(held & ~presumed))
 
     def _held_for_thresholds(self, labels: Array, encoder: Encoder) -> Array:
         held, normal = np.zeros(len(labels), bool), np.flatnonzero(encoder.presumed_normal(labels))
-        if self.config.false_alarm_rate and len(normal) > 1:
+        if self.config.thresholds.false_alarm_rate and len(normal) > 1:
             share = min(HELD_OUT_SHARE, MAX_HELD_OUT / len(normal))
             held[normal] = corpus.hold_out(
-                labels[normal], share, self.config, "threshold", self.index
+                labels[normal], share, self.config.split, "threshold", self.index
             )
-        return held
+        return self._holding.kept_for_thresholds(held)

@@ -50,9 +50,9 @@ def agree(
 ) -> PeerMessages:
     config, before = site.config, state.peer.rank
     if before[0] < 0:
-        adopt(state, agreement.first_proposal(config))
+        adopt(state, agreement.first_proposal(config.encoding))
     for _, message in inbox:
-        settled = state.peer.rank[0] == AGREED and 2 * state.peer.rank[1] > config.sites
+        settled = state.peer.rank[0] == AGREED and 2 * state.peer.rank[1] > config.federation.sites
         if message.proposal and message.rank > state.peer.rank and not settled:
             adopt(state, wire.unpack(Proposal, message.proposal))
     news: dict[int, bytes] = {}
@@ -63,14 +63,18 @@ def agree(
         news = _learn(
             peer.summaries,
             [own, *(m.summaries for _, m in inbox if m.rank == peer.rank)],
-            config.sites,
+            config.federation.sites,
         )
-        if len(peer.summaries) < config.sites and not (give_up and len(peer.summaries) > 1):
+        if len(peer.summaries) < config.federation.sites and not (
+            give_up and len(peer.summaries) > 1
+        ):
             break
         adopt(
             state,
             agreement.advance(
-                proposal, [summary for _, summary in sorted(peer.summaries.items())], config
+                proposal,
+                [summary for _, summary in sorted(peer.summaries.items())],
+                config.encoding,
             ),
         )
         news, give_up = {}, False
@@ -97,15 +101,17 @@ def share_profiles(
     if config.private:
         return [], trained
     own = {} if site.index in peer.profiles else {site.index: site.profile(trained)}
-    news = _learn(peer.profiles, [own, *(message.profiles for _, message in inbox)], config.sites)
+    news = _learn(
+        peer.profiles, [own, *(message.profiles for _, message in inbox)], config.federation.sites
+    )
     targets = site.peers
     message = PeerMessage(peer.rank, profiles=peer.profiles if request.resend else news)
     outbox = [(target, message) for target in targets if message.profiles]
-    if targets and len(peer.profiles) < config.sites and not request.give_up:
+    if targets and len(peer.profiles) < config.federation.sites and not request.give_up:
         return outbox, None
     summaries = [summary for _, summary in sorted(peer.profiles.items())]
     return outbox, TrainedModel(
         state.encoder,
         peer.weights,
-        profile.merge(summaries, unpack_encoder(state.encoder), guarded=config.defence),
+        profile.merge(summaries, unpack_encoder(state.encoder), guarded=config.aggregation.defence),
     )

@@ -22,18 +22,18 @@ def step(site: Site, state: SiteState, request: GossipRequest) -> GossipReply:
     if not state.encoder or not request.round:
         return replace(reply, outbox=_pack(outbox))
 
-    initial = site.learner(state.encoder).trainer.network.initial_weights(config.seed)
+    initial = site.learner(state.encoder).trainer.network.initial_weights(config.run.seed)
     state.peer.weights = initial if state.peer.weights is None else state.peer.weights
     inbox = [(sender, message) for sender, message in inbox if message.rank == state.peer.rank]
-    if request.round > config.rounds:
+    if request.round > config.training.rounds:
         profiles, trained = peer_agreement.share_profiles(site, state, request, inbox)
         # Only the model that is exported leaves its region: region 0's, or a box's own.
         kept = trained if site.durable or site.index == 0 else None
         return replace(reply, outbox=_pack(outbox + profiles), waiting=not trained, trained=kept)
 
-    if faults.absent(config, request.round)[site.index]:
+    if faults.absent(config.faults, request.round)[site.index]:
         return replace(reply, took_part=False)
-    rule = gossip.vote if config.gossip_rule == "vote" else gossip.consensus
+    rule = gossip.vote if config.gossip.gossip_rule == "vote" else gossip.consensus
     done = rule(site, state, request.round, inbox, initial)
     return GossipReply(
         _pack(outbox + done.outbox),

@@ -30,7 +30,7 @@ class Site(ABC):
 
     @property
     def peers(self) -> list[int]:
-        return topology.peer_lists(self.config)[self.index]
+        return topology.peer_lists(self.config.gossip)[self.index]
 
     @abstractmethod
     def admit(self, proposal: Proposal) -> None:
@@ -57,16 +57,14 @@ class Site(ABC):
         """The change of `weights` in round `number`."""
         config, before = self.config, state.moments
         self._start_round(state, number, weights)
-        random = seeded(config.seed, "train", number, self.index)
-        rule = StepRule.of(config, (number - 1) / config.rounds, proximal)
-        keeps_moments = (
-            config.keep_moments or config.gossips or config.strategy in ("central", "isolated")
-        )
+        random = seeded(config.run.seed, "train", number, self.index)
+        rule = StepRule.of(config.training, number, proximal)
+        keeps_moments = config.training.keep_moments or not config.pattern.averaged
 
         def train(learner: Learner) -> Array:
             trained, moments = learner.train(weights, before, rule, random)
             state.moments = moments if keeps_moments or learner.weighting.skewed else None
-            longest = longest_update(config, learner.encoder, number, len(weights))
+            longest = longest_update(config.training, learner.encoder, number, len(weights))
             return rules.clip(trained - weights, longest)
 
         return self._do(state, train)
@@ -74,7 +72,7 @@ class Site(ABC):
     def gradient(self, state: SiteState, number: int, weights: Array) -> Array:
         """One batch's gradient, as the whole of round `number`."""
         self._start_round(state, number, weights)
-        random = seeded(self.config.seed, "train", number, self.index)
+        random = seeded(self.config.run.seed, "train", number, self.index)
         return self._do(state, lambda learner: learner.gradient(weights, random))
 
     def _do(self, state: SiteState, work: Work) -> Array:
@@ -83,7 +81,7 @@ class Site(ABC):
     def _start_round(self, state: SiteState, number: int, weights: Array) -> None:
         """Rounds only go forward and end with the run, so no message can overspend on privacy."""
         checked(weights, self.learner(state.encoder).trainer.network.size)
-        if not state.round < number <= self.config.rounds:
+        if not state.round < number <= self.config.training.rounds:
             raise wire.MalformedError(
                 f"round {number} is stale or past the end; this site is at {state.round}"
             )

@@ -16,9 +16,8 @@ class InputError(RunError):
     exit_status = 2
 
 
-class NoSummaryError(RunError):
-    def __init__(self) -> None:
-        super().__init__("no site sent a usable summary")
+class NoAnswerError(RunError):
+    """Nobody gave a usable answer. Where sites may come back, it is worth asking again."""
 
 
 def unknown(what: str, given: str, valid: Iterable[str]) -> InputError:

@@ -13,8 +13,8 @@ from typing import Any
 
 import msgspec
 
-from gridids_flwr.config import listed
 from gridids_flwr.errors import InputError, unknown
+from gridids_flwr.keys import listed
 
 _LOADED = "gridids_plugin_"
 

@@ -1,5 +1,7 @@
 """Typed records to bytes and back: MessagePack, checked against the record's annotations."""
 
+import hashlib
+from dataclasses import MISSING, fields, is_dataclass
 from typing import Any, get_origin
 
 import msgspec
@@ -28,6 +30,24 @@ def _unpack_array(kind: Any, value: Any) -> Any:
 
 def pack(record: object) -> bytes:
     return msgspec.msgpack.encode(record, enc_hook=_pack_array)
+
+
+def digest(record: object) -> str:
+    """A hash that a new field does not change, as long as it has its default."""
+    return hashlib.sha256(pack(_without_defaults(record))).hexdigest()[:16]
+
+
+def _without_defaults(value: Any) -> Any:
+    if isinstance(value, tuple | list):
+        return list(map(_without_defaults, value))
+    if not is_dataclass(value):
+        return value
+    defaults = {
+        f.name: f.default if f.default_factory is MISSING else f.default_factory()
+        for f in fields(value)
+    }
+    parts = {name: getattr(value, name) for name in sorted(defaults)}
+    return {name: _without_defaults(part) for name, part in parts.items() if part != defaults[name]}
 
 
 def unpack[T](kind: type[T], packed: bytes) -> T:

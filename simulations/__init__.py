@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 def run(preset: str = "demo", **keys: Any) -> Result:
     """Train as `gridids run` does, with keys as keyword arguments, and return the typed result."""
-    from simulations import launcher, settings
+    from gridids_flwr.presets import resolution
+    from simulations import launcher
 
-    return launcher.launch(settings.resolve({"preset": preset, **keys}))
+    return launcher.launch(resolution.resolve({"preset": preset, **keys}))

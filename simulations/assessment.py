@@ -8,12 +8,13 @@ import numpy as np
 from clients.attacks import backdoor_target
 from gridids_flwr import plugins
 from gridids_flwr.arrays import Array
-from gridids_flwr.config import Config, listed
+from gridids_flwr.config import Config
 from gridids_flwr.data.encoding.encoder import Encoder
 from gridids_flwr.data.reading import names
 from gridids_flwr.data.reading.records import by_key
 from gridids_flwr.data.sets import nsl_kdd
 from gridids_flwr.data.splitting import corpus, digests
+from gridids_flwr.keys import listed
 from gridids_flwr.report import scores
 from gridids_flwr.report.result import Scores
 
@@ -29,11 +30,12 @@ def assess(
     """Scores from the exported model's (classes, alerts), and each honest site's own classes."""
     held = source.use == use
     classes, alerts = exported
-    truth = scores.Truth.of(source.rows.labels.filter(held), encoder, listed(config.normal))
+    truth = scores.Truth.of(source.rows.labels.filter(held), encoder, listed(config.columns.normal))
     predictions = own_models if own_models and encoder.classes else [classes]
-    own_file = config.test_data and config.split != "official" and use == corpus.TEST
-    result = scores.score(truth, predictions, alerts, "test-data" if own_file else config.split)
-    if config.dataset == "table":
+    own_file = config.data.test_data and config.split.split != "official" and use == corpus.TEST
+    split = "test-data" if own_file else config.split.split
+    result = scores.Confusion.of(truth, predictions, alerts).scores(encoder, split)
+    if config.data.dataset == "table":
         result.repeated_rows = _repeated(source, held, encoder)
     labelled = truth.codes >= 0
     if not labelled.any():
@@ -48,7 +50,7 @@ def assess(
             float((predicted == truth.codes)[labelled].mean()) for predicted in predictions
         ]
     else:
-        result.sites = by_group(source.owners[held], config.sites)
+        result.sites = by_group(source.owners[held], config.federation.sites)
     result.worst_site_accuracy = min(
         (score for score in result.sites if score is not None), default=result.accuracy
     )
@@ -58,9 +60,9 @@ def assess(
         result.files, result.mean_file_accuracy = files, float(np.mean(list(files.values())))
     unseen = _unseen_types(config, source)[held] & labelled & ~truth.is_normal[truth.codes]
     result.unseen_attack_recall = scores.share(alerts[unseen].sum(), unseen.sum())
-    if config.attack == "backdoor" and encoder.classes:
+    if config.attack.attack == "backdoor" and encoder.classes:
         target = truth.codes == backdoor_target(
-            encoder, plugins.parse_options(config.options).get("target")
+            encoder, plugins.parse_options(config.run.options).get("target")
         )
         passed = np.mean([encoder.is_normal[predicted[target]].sum() for predicted in predictions])
         result.backdoor_success = scores.share(float(passed), target.sum())
@@ -69,7 +71,7 @@ def assess(
 
 def _unseen_types(config: Config, source: corpus.Corpus) -> Array:
     """Rows of a type that no training row has. NSL-KDD's types are finer than its classes."""
-    finer = config.dataset == "nsl-kdd"
+    finer = config.data.dataset == "nsl-kdd"
     rows = source.rows
     types = corpus.label_ids(rows.table[nsl_kdd.ATTACK_TYPE] if finer else rows.labels)
     return np.isin(types, types[source.use == corpus.TRAIN], invert=True)

@@ -3,7 +3,7 @@
 import gc
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from flwr.serverapp import Grid
@@ -65,7 +65,7 @@ def run_all(cells: Sequence[Cell], out: Path) -> Batch:
 
 
 def _outcome(run: Run) -> str:
-    name = f"{run.cell.label}, seed {run.config.seed}"
+    name = f"{run.cell.label}, seed {run.config.run.seed}"
     if not run.result:
         return f"{name}: FAILED: {run.failure}"
     return f"{name}: accuracy {words.percent(getattr(run.result.test, 'accuracy', None))}"
@@ -76,14 +76,14 @@ def _located(cell: Cell, config: Config, out: Path) -> Run:
         config = preflight.prepare(config)
     except InputError as error:
         raise InputError(f"with {cell.label}: {error}") from error
-    fingerprint = identity.fingerprint(config, corpus.load(config).sources)
-    return Run(cell, config, out / "runs" / f"seed{config.seed}-{fingerprint}")
+    fingerprint = identity.fingerprint(config, corpus.load(config.data, config.split).sources)
+    return Run(cell, config, out / "runs" / f"seed{config.run.seed}-{fingerprint}")
 
 
 def _attempt(run: Run, supernodes: Grid) -> None:
     try:
         result, model = experiment.simulate(
-            replace(run.config, out=None), supernodes, lambda _: None
+            run.config.with_keys(out=None), supernodes, lambda _: None
         )
     except Exception as error:  # one run's failure must not end the others
         plain = str(error) if isinstance(error, RunError) else f"{type(error).__name__}: {error}"

@@ -34,7 +34,7 @@ def compare(plan: Plan, out: Path, target: float | None) -> int:
         else ["No run finished."]
     )
     verdict += [
-        f"Failed: {run.cell.label}, seed {run.config.seed}: {run.failure}"
+        f"Failed: {run.cell.label}, seed {run.config.run.seed}: {run.failure}"
         for run in done.runs
         if run.failure
     ]
@@ -139,5 +139,5 @@ def _csv(plan: Plan, done: batch.Batch, target: float) -> str:
         else:
             outcome = ["failed" if run.failure else "not run", *[""] * len(names)]
             outcome += ["", "", run.failure]
-        lines.append([*run.cell.values.values(), str(run.config.seed), *outcome])
+        lines.append([*run.cell.values.values(), str(run.config.run.seed), *outcome])
     return "".join(",".join(map(csv_text, line)) + "\n" for line in lines)

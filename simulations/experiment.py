@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from flwr.serverapp import Grid
 
-from gridids_flwr.config import CLASSICAL, Config
+from gridids_flwr.config import Config
 from gridids_flwr.data.encoding import agreement
 from gridids_flwr.data.splitting import corpus
 from gridids_flwr.detection import Detector
@@ -17,9 +17,9 @@ from gridids_flwr.report.result import Result, Round
 from gridids_flwr.transport.sites import SiteGrid
 from simulations import folder
 from simulations.assessment import assess
-from simulations.outcome import training_files, unscored_result
 from simulations.scoring import Curve, Models
-from strategies import loop
+from strategies import conclusion, loop
+from strategies.conclusion import training_files, unscored_result
 
 Watcher = Callable[[Round], None]
 
@@ -29,10 +29,10 @@ def simulate(
 ) -> tuple[Result, ModelFile | None]:
     reuse_memory()
     began = time.perf_counter()
-    source = corpus.load(config)
+    source = corpus.load(config.data, config.split)
     result, model = (
         _classical(config, source)
-        if config.model in CLASSICAL
+        if config.model.classical
         else _federated(config, source, supernodes, watch, checkpoint)
     )
     if result.test and result.test.accuracy is not None:
@@ -50,10 +50,9 @@ def _federated(
     watch: Watcher,
     checkpoint: folder.Checkpoint | None,
 ) -> tuple[Result, ModelFile]:
-    from gridids_flwr.models import export  # TensorFlow loads here, while Ray is starting
     from gridids_flwr.models.network import network_for
 
-    sites = SiteGrid(supernodes, config)
+    sites = SiteGrid(supernodes, config.as_keys(), config.federation.learners)
     federation = loop.federation_over(sites, config)
     history = list(checkpoint.rounds) if checkpoint else []
     if checkpoint:
@@ -67,22 +66,22 @@ def _federated(
         shared = federation.global_model()
         return Models(shared[0], [shared[1]]) if shared else Models.of_sites(config, sites.states)
 
-    with folder.checkpointing(Path(config.out or "")) as save:
+    with folder.checkpointing(Path(config.run.out or "")) as save:
         for record in loop.rounds(federation, done=len(history)):
             record.accuracy = curve.accuracy(models())
             history.append(record)
-            if config.out:
+            if config.run.out:
                 state = history.copy(), federation.save(), sites.states.copy()
                 save(folder.Checkpoint(config.as_keys(), source.sources, *state))
             watch(record)
-            if config.stop_at and (record.accuracy or 0) >= config.stop_at:
+            if config.run.stop_at and (record.accuracy or 0) >= config.run.stop_at:
                 break
     loop.require_progress(history)
 
-    model = export.model_file(config, federation.finish(), training_files(source))
+    model = conclusion.model_file(config, federation.finish(), training_files(source))
     detector, encoder = Detector(model), model.encoder
     result = unscored_result(
-        config, encoder, history, network_for(config, encoder).classifier_parameters
+        config, encoder, history, network_for(config.model, encoder).classifier_parameters
     )
     result.anomaly_threshold = model.manifest.thresholds.novelty
     result.threshold_rows = model.manifest.profile.held_out_rows if model.manifest.profile else 0
@@ -105,8 +104,8 @@ def _classical(config: Config, source: corpus.Corpus) -> tuple[Result, None]:
 
     began = time.perf_counter()
     training = source.used_for(corpus.TRAIN)
-    encoder = agreement.agree_alone(training, config)
-    model = Classical(config, encoder, encoder.encode(training))
+    encoder = agreement.agree_alone(training, config.encoding)
+    model = Classical(config.model.model, config.run.seed, encoder, encoder.encode(training))
     history = [Round(round=1, train_seconds=time.perf_counter() - began, sites=[0])]
     result = unscored_result(config, encoder, history, 0)
     for use, name in _held_out(source):

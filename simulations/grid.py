@@ -9,7 +9,7 @@ from typing import Any
 
 from gridids_flwr.config import Config
 from gridids_flwr.errors import InputError
-from simulations import keys, settings
+from gridids_flwr.presets import parsing, resolution
 
 MAX_RUNS = 10_000
 VALIDATION = 0.1
@@ -38,16 +38,16 @@ class Plan:
 
 
 def plan(given: Mapping[str, Any], vary: Sequence[str], seeds: int) -> Plan:
-    axes = _axes(vary, keys.parse(given))
+    axes = _axes(vary, parsing.parse(given))
     count = seeds * math.prod(map(len, axes.values()))
     if count > MAX_RUNS:
         raise InputError(f"{count:,} runs; the limit is {MAX_RUNS:,}")
-    first_seed, cells = keys.parse(given).get("seed", 0), []
+    first_seed, cells = parsing.parse(given).get("seed", 0), []
     for combination in itertools.product(*axes.values()):
         values = dict(zip(axes, combination, strict=True))
         try:
             configs = [
-                settings.resolve(
+                resolution.resolve(
                     {"validation": VALIDATION, **given, **values, "seed": first_seed + n},
                     strict=False,
                 )
@@ -56,7 +56,7 @@ def plan(given: Mapping[str, Any], vary: Sequence[str], seeds: int) -> Plan:
         except InputError as error:
             raise InputError(f"with {Cell(values, []).label}: {error}") from error
         cells.append(Cell(values, configs))
-    for key in keys.parse(given).keys() | axes.keys():
+    for key in parsing.parse(given).keys() | axes.keys():
         if not any(
             key in cell.configs[0].set_by_user or cell.values.get(key) == "" for cell in cells
         ):
@@ -73,7 +73,7 @@ def _axes(vary: Sequence[str], fixed: Mapping[str, Any]) -> dict[str, list[str]]
     axes: dict[str, list[str]] = {}
     for axis in vary:
         name, equals, listed = axis.partition("=")
-        key = keys.proper(name)
+        key = parsing.proper(name)
         if not (equals and listed):
             raise InputError(f"--vary {axis!r} should read KEY=A,B,C")
         if key in _ONE_FOR_ALL:

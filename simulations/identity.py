@@ -10,10 +10,10 @@ from pathlib import Path
 import msgspec
 
 from gridids_flwr.config import KEYS, Config
+from gridids_flwr.exchange.settings import TOPOLOGIES
 from gridids_flwr.files import DataFile, sha256_of
 from simulations.folder import HOSTING_KEYS
-from simulations.keys import TOPOLOGIES
-from simulations.outcome import versions
+from strategies.conclusion import versions
 
 _PACKAGES = ("gridids_flwr", "strategies", "clients", "simulations")
 
@@ -32,7 +32,7 @@ def fingerprint(config: Config, data: Sequence[DataFile]) -> str:
 
 def user_files(config: Config) -> list[Path]:
     """The edge list, and each plug-in with the modules that it imports from beside itself."""
-    files = [] if config.topology in TOPOLOGIES else [Path(config.topology)]
+    files = [] if config.gossip.topology in TOPOLOGIES else [Path(config.gossip.topology)]
     for key, value in config.as_keys().items():
         if KEYS[key].plugin and ":" in value:
             module = value.rpartition(":")[0]

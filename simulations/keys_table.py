@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from gridids_flwr.config import KEYS, Config
+from gridids_flwr.config import DEFAULTS, KEYS
 from gridids_flwr.files import write_atomically
 
 _TABLE, _REFERENCE = "[tool.flwr.app.config]\n", "## Keys\n"
@@ -14,7 +14,7 @@ def run_config() -> str:
 
 def reference() -> str:
     lines = ["", "| Key | Default | Meaning | Values | Strategies |", "|---|---|---|---|---|"]
-    for key, default in Config().as_keys().items():
+    for key, default in DEFAULTS.items():
         rule = KEYS[key]
         values = (
             ", ".join(f"`{choice}`" for choice in (*rule.choices, *["module:name"] * rule.plugin))

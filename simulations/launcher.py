@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import replace
 from pathlib import Path
 
 from flwr.serverapp import Grid
@@ -23,11 +22,11 @@ def engine(config: Config) -> Iterator[Grid]:
     """SuperNodes on Flower's Ray engine, or in this process."""
     from clients.app import app, warm_up
 
-    if config.engine == "local":
-        yield LocalGrid(app, config.supernodes or 1)
+    if config.hosting.engine == "local":
+        yield LocalGrid(app, config.hosting.supernodes or 1)
     else:
         with ray_grid(
-            app, warm_up, supernodes=config.supernodes, address=config.ray_address
+            app, warm_up, supernodes=config.hosting.supernodes, address=config.hosting.ray_address
         ) as grid:
             yield grid
 
@@ -39,15 +38,15 @@ def launch(
     quiet: bool = False,
 ) -> Result:
     """Check all that can be checked, and only then start the SuperNodes and train."""
-    if config.resume and not config.out:
+    if config.run.resume and not config.run.out:
         raise InputError("resume needs --out, the folder of the run to go on with")
-    out = Path(config.out) if config.out else folder.new_folder(config.preset)
-    folder.refuse_used(out, resume=config.resume)
-    config = preflight.prepare(replace(config, out=str(out)))
+    out = Path(config.run.out) if config.run.out else folder.new_folder(config.run.preset)
+    folder.refuse_used(out, resume=config.run.resume)
+    config = preflight.prepare(config.with_keys(out=str(out)))
     with folder.claimed(out):
-        folder.refuse_used(out, resume=config.resume)
+        folder.refuse_used(out, resume=config.run.resume)
         if checkpoint := folder.Checkpoint.load(out):
-            checkpoint.require_same(config, corpus.load(config).sources)
+            checkpoint.require_same(config, corpus.load(config.data, config.split).sources)
         with supernodes(config) as grid, Progress(config, quiet=quiet) as progress:
             result, model = experiment.simulate(config, grid, progress.show, checkpoint)
         publish(out, result, model)

@@ -4,7 +4,7 @@ import sys
 import time
 from types import TracebackType
 
-from gridids_flwr.config import SYNTHETIC, Config
+from gridids_flwr.config import Config
 from gridids_flwr.errors import printable
 from gridids_flwr.report import words
 from gridids_flwr.report.result import Result, Round
@@ -21,10 +21,10 @@ class Progress:
 
     def __enter__(self) -> Progress:
         config = self._config
-        data = config.dataset + (" (synthetic)" if config.dataset in SYNTHETIC else "")
+        data = config.data.dataset + (" (synthetic)" if config.data.synthetic else "")
         self._say(
-            f"{config.model} by {config.strategy} on {config.sites} sites of {data}, "
-            f"into {config.out}"
+            f"{config.model.model} by {config.pattern.strategy} "
+            f"on {config.federation.sites} sites of {data}, into {config.run.out}"
         )
         return self
 
@@ -35,7 +35,7 @@ class Progress:
             self._say("")
 
     def show(self, record: Round) -> None:
-        now, total = time.monotonic(), self._config.rounds
+        now, total = time.monotonic(), self._config.training.rounds
         first_round, began = self._first = self._first or (record.round, now)
         for site, why in list(record.rejected.items())[:5]:
             self._say(f"round {record.round}: left out the update of site {site}: {why}")
@@ -60,7 +60,7 @@ class Progress:
         for line in (
             *words.verdict(result),
             *words.left_out(result.left_out),
-            f"Wrote {self._config.out}",
+            f"Wrote {self._config.run.out}",
         ):
             self._say(printable(line))
 

@@ -29,7 +29,7 @@ class Models:
 
     @classmethod
     def of_sites(cls, config: Config, states: Mapping[int, bytes]) -> Models:
-        honest = sorted(states.keys() - topology.attackers(config))
+        honest = sorted(states.keys() - topology.attackers(config.attack))
         unpacked = [unpack_state(states[site]) for site in honest]
         weights = [state.peer.weights for state in unpacked if state.peer.weights is not None]
         return cls(unpack_encoder(unpacked[0].encoder), weights)
@@ -39,7 +39,7 @@ class Models:
         from gridids_flwr.models.network import network_for
         from gridids_flwr.training.loop import trainer_for
 
-        trainer = trainer_for(network_for(config, self.encoder))
+        trainer = trainer_for(network_for(config.model, self.encoder))
 
         def classes(position: int) -> Array:
             logits = trainer.predict(self.weights[position], rows(position))["logits"]
@@ -76,8 +76,8 @@ class Curve:
         config, source = self.config, self.source
         labelled = cells.label_codes(source.rows.labels, (), other=0) == 0
         positions = np.flatnonzero((source.use == corpus.TEST) & labelled)
-        own_models = config.gossips or config.strategy == "isolated"
+        own_models = config.pattern.own_models
         most = CURVE_ROWS_A_SITE if own_models else CURVE_ROWS
-        stride = 1 if config.stop_at else max(1, -(-len(positions) // most))
-        starts = range(min(stride, config.sites) if own_models else 1)
+        stride = 1 if config.run.stop_at else max(1, -(-len(positions) // most))
+        starts = range(min(stride, config.federation.sites) if own_models else 1)
         return {i: encoder.encode(source.rows.take(positions[i::stride])) for i in starts}

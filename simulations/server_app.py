@@ -6,9 +6,10 @@ from flwr.app import Context
 from flwr.serverapp import Grid, ServerApp
 
 from gridids_flwr.errors import RunError
+from gridids_flwr.presets import resolution
 from gridids_flwr.transport import flower
 from gridids_flwr.transport.sites import find_owners
-from simulations import launcher, remote, settings
+from simulations import launcher, remote
 
 app = ServerApp()
 
@@ -17,12 +18,15 @@ app = ServerApp()
 def main(grid: Grid, context: Context) -> None:
     flower.poll_quickly(grid)
     try:
-        config = settings.resolve(context.run_config)
-        if owners := find_owners(grid, config.sites):
+        config = resolution.resolve(context.run_config)
+        if owners := find_owners(grid, config.federation.sites):
             remote.launch(config, grid, owners)
         else:
             launcher.launch(
-                config, launcher.engine if config.engine == "local" else lambda _: nullcontext(grid)
+                config,
+                launcher.engine
+                if config.hosting.engine == "local"
+                else lambda _: nullcontext(grid),
             )
     except RunError as error:
         # `flwr run` exits with 0 whatever happens, so this line is all that the user gets.

@@ -58,7 +58,7 @@ class Aggregator:
         plain = replace(order, encoder=None)
         whole = replace(plain, payload=FLOAT32.encode(self.state.copy.weights), whole=True)
         first = replace(whole, encoder=self.state.encoder)
-        absent = faults.absent(self.config, order.round)
+        absent = faults.absent(self.config.faults, order.round)
         answered = self.state.answered
 
         def order_for(child: int) -> TrainRequest:
@@ -75,7 +75,7 @@ class Aggregator:
         assert self.state.copy
         number = self.state.copy.round
         seen, received = Participation(bytes_down=self._bytes_sent), 0
-        late, counted = faults.late(self.config, number), set[int]()
+        late, counted = faults.late(self.config.faults, number), set[int]()
         parts = []
         for child, update in replies:
             sites = [] if self.over_edges else [child]
@@ -86,7 +86,7 @@ class Aggregator:
                 self.state.answered[child] = number
                 received += len(update.payload)
                 if self.over_edges:
-                    sites = _absorb(seen, update.beneath, self.config.sites)
+                    sites = _absorb(seen, update.beneath, self.config.federation.sites)
                 if not self.over_edges and late[child]:
                     seen.late.append(child)
                 elif counted.intersection(sites):
@@ -109,8 +109,8 @@ class Aggregator:
             raise wire.MalformedError("for another round or encoder")
         if not (1 <= update.rows < 1e15 and 0 <= update.labelled <= 1):
             raise wire.MalformedError("an impossible row count")
-        change = CODECS[config.codec].decode(update.payload, len(copy.weights))
-        most = MAX_WEIGHT * self.encoder.site_rows if config.defence else math.inf
+        change = CODECS[config.aggregation.codec].decode(update.payload, len(copy.weights))
+        most = MAX_WEIGHT * self.encoder.site_rows if config.aggregation.defence else math.inf
         rows = min(update.rows, len(sites) * (1 if config.private else most))
         return Contribution(
             change, rows, update.labelled if self.over_edges else float(update.labelled > 0), sites
@@ -119,11 +119,11 @@ class Aggregator:
     def _screen(self, parts: list[Contribution], number: int) -> list[Contribution]:
         """Shorten an update that is far longer than the others. Leave it out only if it is also
         longer than an honest meter ever sends."""
-        if not self.config.defence or len(parts) < 2:
+        if not self.config.aggregation.defence or len(parts) < 2:
             return parts
         lengths = np.array([np.linalg.norm(part.change) for part in parts])
         rows, labelled = np.array([(part.rows, part.labelled) for part in parts]).T
-        longest = longest_update(self.config, self.encoder, number, len(parts[0].change))
+        longest = longest_update(self.config.training, self.encoder, number, len(parts[0].change))
         kept = []
         for part, length, allowed in zip(
             parts, lengths, rules.allowed_lengths(lengths, rows, labelled), strict=True
@@ -137,7 +137,7 @@ class Aggregator:
 
     def _combine(self, parts: list[Contribution]) -> Contribution:
         rule = plugins.with_options(
-            plugins.find(self.config.aggregate, rules.RULES), self.config.options
+            plugins.find(self.config.aggregation.aggregate, rules.RULES), self.config.run.options
         )
         rows, labelled = np.array([(part.rows, part.labelled) for part in parts]).T
         change = np.asarray(rule(np.stack([part.change for part in parts]), rows), np.float32)
@@ -145,7 +145,7 @@ class Aggregator:
             checked(change, len(parts[0].change))
         except wire.MalformedError as error:
             raise RunError(
-                f"the result of aggregate={self.config.aggregate} is unusable: {error}"
+                f"the result of aggregate={self.config.aggregation.aggregate} is unusable: {error}"
             ) from error
         sites = [site for part in parts for site in part.sites]
         return Contribution(

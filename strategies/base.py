@@ -55,14 +55,16 @@ def ask(grid: Grid, message_type: str, question: object, *, each: int = 1) -> It
 
 
 def sites_a_node(config: Config) -> int:
-    return config.sites if config.strategy == "hierarchical" else 1
+    return config.federation.sites if config.pattern.has_edges else 1
 
 
 def agree_on_encoder(grid: Grid, config: Config) -> Encoder:
-    proposal = agreement.first_proposal(config)
+    proposal = agreement.first_proposal(config.encoding)
     while not proposal.agreed:
         proposal = agreement.advance(
-            proposal, ask(grid, messages.SUMMARY, proposal, each=sites_a_node(config)), config
+            proposal,
+            ask(grid, messages.SUMMARY, proposal, each=sites_a_node(config)),
+            config.encoding,
         )
     return proposal.encoder
 
@@ -70,7 +72,7 @@ def agree_on_encoder(grid: Grid, config: Config) -> Encoder:
 def initial_weights(config: Config, encoder: Encoder) -> Array:
     from gridids_flwr.models.network import network_for  # TensorFlow, which an edge does without
 
-    return network_for(config, encoder).initial_weights(config.seed)
+    return network_for(config.model, encoder).initial_weights(config.run.seed)
 
 
 def with_profile(grid: Grid, config: Config, encoder: Encoder, weights: Array) -> TrainedModel:
@@ -79,5 +81,7 @@ def with_profile(grid: Grid, config: Config, encoder: Encoder, weights: Array) -
         return trained
     summaries = ask(grid, messages.PROFILE, trained, each=sites_a_node(config))
     return TrainedModel(
-        trained.encoder, weights, profile.merge(summaries, encoder, guarded=config.defence)
+        trained.encoder,
+        weights,
+        profile.merge(summaries, encoder, guarded=config.aggregation.defence),
     )

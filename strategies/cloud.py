@@ -37,20 +37,21 @@ class Cloud(Federation):
         )
 
     def train_round(self, number: int) -> Round:
-        state, over_edges = self.state, self.config.strategy == "hierarchical"
+        state, over_edges = self.state, self.config.pattern.has_edges
         tier = Aggregator(self.config, state.tier, self.encoder, over_edges)
         orders = tier.fan_out(self._order(number), sorted(self.grid.get_node_ids()))
         fold = tier.fold(call(self.grid, TRAIN_REQUEST, orders, Update))
         if fold.combined:
             state.velocity = (
-                np.float32(self.config.server_momentum) * state.velocity + fold.combined.change
+                np.float32(self.config.aggregation.server_momentum) * state.velocity
+                + fold.combined.change
             )
             state.weights = state.weights + state.velocity
         seen = fold.attendance
         traffic = Traffic(to_edge=seen.bytes_up, to_cloud=fold.bytes_received, down=seen.bytes_down)
         return Round(
             round=number,
-            bytes=Traffic() if self.config.strategy == "central" else traffic,
+            bytes=Traffic() if self.config.pattern.pooled else traffic,
             sites=sorted(seen.sites),
             distrusted=sorted(seen.distrusted),
             late=sorted(seen.late),
@@ -59,7 +60,7 @@ class Cloud(Federation):
 
     def _order(self, number: int) -> TrainRequest:
         """Coding the gap between the model and its copy below carries earlier errors forward."""
-        codec, tier = CODECS[self.config.codec], self.state.tier
+        codec, tier = CODECS[self.config.aggregation.codec], self.state.tier
         if tier.copy and codec.lossy:
             order = TrainRequest(
                 number,

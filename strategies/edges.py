@@ -44,7 +44,7 @@ class EdgeGrid(StreamingGrid):
         self.states = {edge: EdgeState() for edge in self.get_node_ids()}
 
     def get_node_ids(self) -> list[int]:
-        return list(range(self._config.edges)) if self._only is None else [self._only]
+        return list(range(self._config.federation.edges)) if self._only is None else [self._only]
 
     def exchange(self, messages: list[Message]) -> Iterator[Message]:
         if messages and messages[0].metadata.message_type == TRAIN_REQUEST:
@@ -53,8 +53,8 @@ class EdgeGrid(StreamingGrid):
 
     def _clusters(self, number: int) -> dict[int, list[int]]:
         """The meters of each edge that is up. A failed edge's go to the next one."""
-        clusters = topology.clusters(self._config)
-        down = faults.failed_edges(self._config, number) & (number > 0)
+        clusters = topology.clusters(self._config.federation)
+        down = faults.failed_edges(self._config.faults, number) & (number > 0)
         if self._only is not None:
             return {} if down[self._only] else {self._only: sorted(self._meters.get_node_ids())}
         serving: dict[int, list[int]] = {
@@ -100,7 +100,7 @@ class EdgeGrid(StreamingGrid):
         state = self.states[edge].tier
         state.encoder = order.encoder or state.encoder
         encoder = wire.unpack(Encoder, state.encoder)
-        state.copy = order.apply(state.copy, CODECS[self._config.codec])
+        state.copy = order.apply(state.copy, CODECS[self._config.aggregation.codec])
         return Aggregator(self._config, state, encoder)
 
     def _fold(
@@ -113,7 +113,7 @@ class EdgeGrid(StreamingGrid):
         empty = Update(state.tier.copy.round, tier.encoder.hash, b"", 0, 0, beneath)
         if not (part := fold.combined):
             return empty
-        longest = longest_update(self._config, tier.encoder, empty.round, len(part.change))
-        codec = CODECS[self._config.codec]
+        longest = longest_update(self._config.training, tier.encoder, empty.round, len(part.change))
+        codec = CODECS[self._config.aggregation.codec]
         payload, state.residual = codec.send(part.change, state.residual, longest)
         return replace(empty, payload=payload, rows=part.rows, labelled=part.labelled)

@@ -12,12 +12,13 @@ from flwr.serverapp import strategy as built_in
 
 from gridids_flwr import plugins, wire
 from gridids_flwr.arrays import Array, seeded
-from gridids_flwr.config import FLOWER_STRATEGIES, Config
+from gridids_flwr.config import Config
 from gridids_flwr.data.encoding.encoder import Encoder
 from gridids_flwr.errors import InputError, RunError
 from gridids_flwr.exchange import faults
 from gridids_flwr.exchange.codecs import checked
 from gridids_flwr.exchange.messages import TrainedModel
+from gridids_flwr.pattern import FLOWER_STRATEGIES
 from gridids_flwr.report.result import Round, Traffic
 from strategies.base import Federation, agree_on_encoder, initial_weights, with_profile
 
@@ -38,23 +39,23 @@ class FlowerState:
 
 
 def build(config: Config) -> Any:
-    kind = plugins.find(config.strategy, STRATEGIES)
+    kind = plugins.find(config.pattern.strategy, STRATEGIES)
     if not (isinstance(kind, type) and issubclass(kind, built_in.Strategy)):
         raise InputError(
-            f"strategy {config.strategy} is not a subclass of flwr.serverapp.strategy.Strategy"
+            f"strategy {config.pattern.strategy} is not a subclass of Flower's Strategy"
         )
     defaults = {
         "min_train_nodes": 1,
         "min_available_nodes": 1,
         "proximal_mu": 0.01,
-        "client_learning_rate": config.learning_rate,
-        "num_malicious_nodes": config.attackers,
+        "client_learning_rate": config.training.learning_rate,
+        "num_malicious_nodes": config.attack.attackers,
         "eta": 0.02,  # Flower's 0.1 is a step of 0.1 in every weight
     }
     accepted = {
         name: value for name, value in defaults.items() if name in plugins.parameter_names(kind)
     }
-    return kind(**accepted | plugins.with_options(kind, config.options).keywords)
+    return kind(**accepted | plugins.with_options(kind, config.run.options).keywords)
 
 
 class FlowerStrategy(Federation):
@@ -72,9 +73,12 @@ class FlowerStrategy(Federation):
 
     def train_round(self, number: int) -> Round:
         # Flower samples nodes with Python's global generator.
-        random.seed(int(seeded(self.config.seed, "flower", number).integers(2**62)))
+        random.seed(int(seeded(self.config.run.seed, "flower", number).integers(2**62)))
         settings = ConfigRecord({"encoder": wire.pack(self.encoder), "server-round": number})
-        absent, late = faults.absent(self.config, number), faults.late(self.config, number)
+        absent, late = (
+            faults.absent(self.config.faults, number),
+            faults.late(self.config.faults, number),
+        )
         orders = self.strategy.configure_train(
             number, ArrayRecord([self.weights]), settings, self.grid
         )
@@ -106,7 +110,7 @@ class FlowerStrategy(Federation):
                 )
             except wire.MalformedError as error:
                 raise RunError(
-                    f"the result of strategy={self.config.strategy} is unusable: {error}"
+                    f"the result of strategy={self.config.pattern.strategy} is unusable: {error}"
                 ) from error
         return record
 

@@ -24,10 +24,12 @@ class Gossip(Federation):
     def __init__(self, config: Config, grid: Grid) -> None:
         super().__init__(config, grid)
         self.post = SimulatedNetwork()
-        self.honest = sorted(set(range(config.sites)) - topology.attackers(config))
+        self.honest = sorted(
+            set(range(config.federation.sites)) - topology.attackers(config.attack)
+        )
 
     def start(self) -> None:
-        if self.config.gossips:
+        if self.config.pattern.gossips:
             self._until_settled(0)
         else:  # isolated sites share only an encoder, so that their scores can be compared
             self._turn(0, encoder=wire.pack(agree_on_encoder(self.grid, self.config)))
@@ -44,14 +46,14 @@ class Gossip(Federation):
             ),
             sites=[site for site, outcome in outcomes.items() if outcome.took_part],
             distrusted=sorted({site for outcome in honest for site in outcome.distrusted}),
-            late=faults.late(self.config, number).nonzero()[0].tolist(),
+            late=faults.late(self.config.faults, number).nonzero()[0].tolist(),
             rejected={
                 site: why for outcome in outcomes.values() for site, why in outcome.rejected.items()
             },
         )
 
     def finish(self) -> TrainedModel:
-        trained = self._until_settled(self.config.rounds + 1)[0].trained
+        trained = self._until_settled(self.config.training.rounds + 1)[0].trained
         assert trained
         return trained
 
@@ -66,7 +68,7 @@ class Gossip(Federation):
         inboxes = self.post.deliver(number)
         turns = {
             site: GossipRequest(number, inboxes.get(site, []), encoder=encoder)
-            for site in range(self.config.sites)
+            for site in range(self.config.federation.sites)
         }
         outcomes = {}
         for site, outcome in call(self.grid, GOSSIP_REQUEST, turns, GossipReply):

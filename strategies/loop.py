@@ -16,16 +16,16 @@ from strategies.gossip import Gossip
 
 
 def federation_over(sites: Grid, config: Config) -> Federation:
-    if config.gossips or config.strategy == "isolated":
+    if config.pattern.own_models:
         return Gossip(config, sites)
-    if config.family == "flower":
+    if config.pattern.by_flower:
         return FlowerStrategy(config, sites)
-    return Cloud(config, EdgeGrid(sites, config) if config.strategy == "hierarchical" else sites)
+    return Cloud(config, EdgeGrid(sites, config) if config.pattern.has_edges else sites)
 
 
 def rounds(federation: Federation, *, done: int = 0) -> Iterator[Round]:
     """Train the remaining rounds. What the caller does between them is not timed."""
-    for number in range(done + 1, federation.config.rounds + 1):
+    for number in range(done + 1, federation.config.training.rounds + 1):
         began = time.perf_counter()
         record = federation.train_round(number)
         record.train_seconds = max(0.0, record.train_seconds + time.perf_counter() - began)

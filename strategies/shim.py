@@ -16,10 +16,12 @@ class SimulatedNetwork:
         self, config: Config, number: int, sender: int, outbox: list[tuple[int, bytes]]
     ) -> None:
         """Take a peer's letters of round `number`. Simulated faults strike only training rounds."""
-        training = 0 < number <= config.rounds
-        due = number + LATE_BY if training and faults.late(config, number)[sender] else number
+        training = 0 < number <= config.training.rounds
+        due = (
+            number + LATE_BY if training and faults.late(config.faults, number)[sender] else number
+        )
         for receiver, letter in outbox:
-            if not (training and faults.lost(config, number, sender, receiver)):
+            if not (training and faults.lost(config.faults, number, sender, receiver)):
                 self.in_transit.append((due, sender, receiver, letter))
 
     def deliver(self, number: int) -> dict[int, list[tuple[int, bytes]]]:

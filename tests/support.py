@@ -14,9 +14,10 @@ import pandas as pd
 import psutil
 
 from clients.app import app
+from gridids_flwr.presets import resolution
 from gridids_flwr.transport.local import LocalGrid
 from gridids_flwr.transport.sites import SiteGrid
-from simulations import experiment, preflight, settings
+from simulations import experiment, preflight
 from strategies import loop
 
 ROOT = Path(__file__).parents[1]
@@ -28,7 +29,7 @@ SMALL = {"preset": "demo", "sites": 6, "site-rows": 150, "rounds": 3, "engine": 
 
 def configured(**keys):
     return preflight.prepare(
-        settings.resolve(SMALL | {k.replace("_", "-"): v for k, v in keys.items()})
+        resolution.resolve(SMALL | {k.replace("_", "-"): v for k, v in keys.items()})
     )
 
 
@@ -38,7 +39,7 @@ def simulated(**keys):
 
 def started(hosts=1, **keys):
     config = configured(**keys)
-    sites = SiteGrid(LocalGrid(app, hosts), config)
+    sites = SiteGrid(LocalGrid(app, hosts), config.as_keys(), config.federation.learners)
     federation = loop.federation_over(sites, config)
     federation.start()
     return federation, sites

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import simulations
-from gridids_flwr.config import CLASSICAL
+from gridids_flwr.models.settings import CLASSICAL
 from gridids_flwr.report import statistics
 from gridids_flwr.report.tables import Table
 from tests.support import GRIDIDS, SMALL, flags, flows, simulated, wait_for

@@ -23,7 +23,7 @@ def test_blocks_are_runs_of_consecutive_rows_in_every_class():
 
 def test_partitions_deal_every_row_once_and_dirichlet_skews():
     def normal_shares(**keys):
-        source = corpus.load(configured(**keys))
+        source = corpus.load((config := configured(**keys)).data, config.split)
         sites = [source.training_rows(site) for site in range(6)]
         assert sum(map(len, sites)) == 900 and min(map(len, sites)) > 0
         return [rows.labels.to_pylist().count("normal") / len(rows) for rows in sites]
@@ -38,7 +38,7 @@ def test_a_site_column_names_the_sites(tmp_path, refused):
     config = configured(
         preset="own-data", data=tmp_path / "all.csv", site_column="station", sites="", site_rows=""
     )
-    assert corpus.load(config).site_names == ["north", "south 2", "south 10"]
+    assert corpus.load(config.data, config.split).site_names == ["north", "south 2", "south 10"]
     assert "more than the 480 training rows" in refused(
         "run", "own-data", "--data", tmp_path / "all.csv", "--sites", 500
     )

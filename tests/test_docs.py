@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from gridids_flwr.cli.main import build_parser
+from gridids_flwr.cli.main import build_command
 from tests.support import BIN, ROOT, flows, free_ports, marked, wait_for
 
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
@@ -76,7 +76,10 @@ def test_every_command_in_the_docs_parses():
     assert len(commands) > 15
     for command in commands:
         if not re.search(r"\b(NAME|MODEL)\b|^detect --", command):
-            build_parser().parse_args(command.replace("'", "").split())
+            parsed, words = build_command(), command.replace("'", "").split()
+            while hasattr(parsed, "commands"):
+                parsed = parsed.commands[words.pop(0)]
+            parsed.make_context("gridids", words)
 
 
 def test_links_between_pages_lead_somewhere():
@@ -134,6 +137,6 @@ def test_the_wheel_is_complete_and_the_detector_installs_alone(tmp_path, demo_ru
     follow(script, tmp_path)
     (packages,) = tmp_path.glob("edge/lib/*/site-packages")
     assert not (packages / "tensorflow").exists()
-    assert (packages / "simulations/presets/demo.toml").exists() and (
+    assert (packages / "gridids_flwr/presets/demo.toml").exists() and (
         packages / "gridids_flwr/data/sets/downloads.toml"
     ).exists()

@@ -15,7 +15,7 @@ from gridids_flwr.data.reading.records import Records
 from gridids_flwr.data.sets import demo_pmu
 from tests.support import flows
 
-TABLE = Config(dataset="table")
+TABLE = Config.from_keys({"dataset": "table"}).encoding
 
 
 def rows_of(frame):
@@ -128,7 +128,7 @@ def test_sites_agree_whatever_their_columns_order_and_classes():
 
 def test_an_open_line_is_flagged_and_never_a_gap():
     rows = demo_pmu.generate(500, seeded(0, "pmu"))
-    encoder = agreement.agree_alone(rows, Config(dataset="demo-pmu"))
+    encoder = agreement.agree_alone(rows, Config.from_keys({"dataset": "demo-pmu"}).encoding)
     numbers, open_line = encoder.encode(rows).numbers, np.isinf(rows.table["R1-PA:Z"].to_numpy())
     flag = max(position for position, (name, _) in enumerate(encoder.inputs) if name == "R1-PA:Z")
     assert open_line.any() and np.isfinite(numbers).all()

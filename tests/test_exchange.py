@@ -117,7 +117,9 @@ def test_a_link_mends_after_any_losses_repeats_and_delays(fates):
 
 def test_topologies(tmp_path):
     def peers(**keys):
-        return topology.peer_lists(Config(**{"strategy": "epidemic", "sites": 8} | keys))
+        return topology.peer_lists(
+            Config.from_keys({"strategy": "epidemic", "sites": 8}).with_keys(**keys).gossip
+        )
 
     assert peers(topology="ring", radius=2)[0] == [1, 2, 6, 7]
     assert {len(links) for links in peers()} == {3}
@@ -133,8 +135,10 @@ def test_topologies(tmp_path):
 
 
 def test_attackers_are_spread_or_clustered():
-    assert topology.attackers(Config(attackers=3)) == {3, 6, 9}
-    assert topology.attackers(Config(attackers=3, placement="cluster")) == {7, 8, 9}
+    assert topology.attackers(Config.from_keys({"attackers": 3}).attack) == {3, 6, 9}
+    assert topology.attackers(
+        Config.from_keys({"attackers": 3, "placement": "cluster"}).attack
+    ) == {7, 8, 9}
 
 
 @given(

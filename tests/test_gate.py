@@ -38,7 +38,7 @@ def neighbours(folder, dataset="demo-meters", **keys):
         own = (
             config
             if dataset == "demo-meters"
-            else dataclasses.replace(config, dataset="msu-ornl", labelling="three-class")
+            else config.with_keys(dataset="msu-ornl", labelling="three-class")
         )
         holding = hosting.own_holding(own, 0, str(folder / name))
         return hosting.site_for(own, 0, holding, durable=True), len(holding.training())
@@ -116,7 +116,9 @@ class FlowerRequest:
 
 def conversation(site, random):
     """Every kind of message, first as it should be and then with each of its fields changed."""
-    public = agreement.public_encoder(catalogue.DATASETS["demo-pmu"].schema.columns, site.config)
+    public = agreement.public_encoder(
+        catalogue.DATASETS["demo-pmu"].schema.columns, site.config.encoding
+    )
     weights = site.learner(wire.pack(public)).trainer.network.initial_weights(0)
     raw = Packed(weights, np.ndarray.tobytes)
     shares = np.full(len(public.classes), 0.25) * 0.004 ** (np.arange(len(public.classes)) == 2)
@@ -216,6 +218,6 @@ def test_a_round_is_never_answered_with_fresh_noise_twice(tmp_path):
 
 def test_labels_outside_the_public_classes_are_refused_before_any_message(tmp_path):
     (data := tmp_path / "pmu.csv").write_bytes(b"".join(catalogue.generate_csv("demo-pmu", 900, 0)))
-    config = dataclasses.replace(configured(epsilon=3), dataset="msu-ornl")
+    config = configured(epsilon=3).with_keys(dataset="msu-ornl")
     with pytest.raises(InputError, match="set labelling"):
         hosting.site_for(config, 0, hosting.own_holding(config, 0, str(data)))

@@ -90,5 +90,7 @@ def test_by_default_the_inflection_is_raised_until_it_flags_few_rows():
     counts[[100, 101, 200, 250, 300]] = 500, 400, 90, 6, 4
     learnt = profile.Profile([], counts.tolist(), [])
     for share, edge in ((1.0, 200), (0.005, 250)):
-        threshold = profile.thresholds_for(learnt, configured(anomaly_share=share)).novelty
+        threshold = profile.thresholds_for(
+            learnt, configured(anomaly_share=share).thresholds
+        ).novelty
         assert threshold == profile.ERROR_EDGES[edge]

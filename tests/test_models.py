@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 
 from gridids_flwr import wire
-from gridids_flwr.config import NETWORKS
 from gridids_flwr.data.encoding import agreement
 from gridids_flwr.data.splitting import corpus
 from gridids_flwr.detection import Detector
@@ -11,10 +10,12 @@ from gridids_flwr.exchange.messages import TrainedModel
 from gridids_flwr.models import export, layers
 from gridids_flwr.models.network import network_for
 from gridids_flwr.models.runtime import keras, tf
+from gridids_flwr.models.settings import NETWORKS
 from gridids_flwr.training import batches
 from gridids_flwr.training.learner import Learner
 from gridids_flwr.training.optimizer import StepRule
 from gridids_flwr.training.private_learner import PrivateLearner
+from strategies import conclusion
 from tests.support import configured
 
 random = np.random.default_rng(0)
@@ -85,15 +86,21 @@ def test_a_number_is_shared_between_its_two_nearest_knots():
 
 def learner_for(**keys):
     config = configured(**keys)
-    rows = corpus.load(config).used_for(corpus.TRAIN)
-    encoder = agreement.agree_alone(rows, config)
-    return (PrivateLearner if config.private else Learner)(config, encoder, encoder.encode(rows))
+    rows = corpus.load(config.data, config.split).used_for(corpus.TRAIN)
+    encoder = agreement.agree_alone(rows, config.encoding)
+    return (PrivateLearner if config.private else Learner)(
+        config.training, encoder, encoder.encode(rows)
+    )
 
 
 @pytest.mark.parametrize(("encoder", "most"), [("min-max", 20_269), ("quantile", 20_503)])
 def test_transformer_idm_stays_within_the_papers_size(encoder, most):
     learner = learner_for(encoder=encoder)
-    assert 0.9 * most < network_for(learner.config, learner.encoder).classifier_parameters <= most
+    assert (
+        0.9 * most
+        < network_for(learner.settings.model, learner.encoder).classifier_parameters
+        <= most
+    )
 
 
 def test_a_model_too_large_for_memory_is_refused_before_it_is_made():
@@ -115,7 +122,7 @@ def test_the_loop_takes_the_steps_of_keras_adam():
 
     model, adam = network.with_weights(weights), keras.optimizers.Adam(0.002)
     (order,) = batches.shuffled(
-        len(learner.rows), 18, learner.config.batch_size, np.random.default_rng(1)
+        len(learner.rows), 18, learner.settings.batch_size, np.random.default_rng(1)
     )
     for batch in order:
         rows = learner.rows.take(batch := batch[batch >= 0])
@@ -144,7 +151,7 @@ def test_sites_of_any_size_share_one_trace():
     weights = learner.trainer.network.initial_weights(0)
     before = len(learner.trainer.run_chunk.traces)
     for size in (1, 257, 900):
-        Learner(learner.config, learner.encoder, learner.rows.take(slice(size))).train(
+        Learner(learner.settings, learner.encoder, learner.rows.take(slice(size))).train(
             weights, None, StepRule(0.01), random
         )
     assert len(learner.trainer.run_chunk.traces) == before + 1
@@ -160,9 +167,11 @@ def test_every_network_learns_and_exports_what_it_computes(tmp_path, model, data
     weights, _ = learner.train(start, None, StepRule(0.001), random)
     assert learner.loss(weights) < 0.8 * learner.loss(start)
 
-    export.model_file(learner.config, TrainedModel(wire.pack(learner.encoder), weights), []).save(
-        tmp_path / "m"
-    )
+    conclusion.model_file(
+        configured(model=model, dataset=dataset),
+        TrainedModel(wire.pack(learner.encoder), weights),
+        [],
+    ).save(tmp_path / "m")
     rows = learner.rows.take(slice(100))
     in_keras = export.load_keras(tmp_path / "m")([rows.numbers, rows.codes])["logits"]
     for logits in (

@@ -12,9 +12,8 @@ from tests.test_models import learner_for
 
 
 def clipped_sum(learner, weights, rows, norm):
-    return replace(learner, config=replace(learner.config, clip_norm=norm)).clipped_sum(
-        weights, rows
-    )
+    settings = replace(learner.settings, privacy=replace(learner.settings.privacy, clip_norm=norm))
+    return replace(learner, settings=settings).clipped_sum(weights, rows)
 
 
 def test_clipping_on_paper_values():
@@ -47,7 +46,7 @@ def test_a_private_gradient_carries_the_calibrated_gaussian_noise():
     learner = learner_for(epsilon=1, clip_norm=0.5)
     zero = np.zeros(learner.trainer.network.size, np.float32)
     noise = np.concatenate([learner.gradient(zero, None)[:-5] for _ in range(5)])
-    deviation = 0.5 * learner.config.mechanism()[0].noise
+    deviation = 0.5 * learner.settings.privacy.mechanism()[0].noise
     assert stats.kstest(noise / deviation, "norm").pvalue > 1e-7
 
 

@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gridids_flwr.config import Config
 from gridids_flwr.data.reading import cells, names, reader
 from gridids_flwr.data.sets import nsl_kdd, own_table
+from gridids_flwr.data.sets.settings import ColumnSettings
 from gridids_flwr.errors import InputError
 
 CLEAN = "bytes,rate,state,label\n10,0.5,SF,normal\n2000,1.25,S0,dos\n30,inf,SF,None\n"
@@ -24,7 +24,7 @@ ZEEK = (
 
 def read(tmp_path, content, name="table.csv", **keys):
     (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-    return own_table.read(tmp_path / name, Config(**keys))
+    return own_table.read(tmp_path / name, ColumnSettings(**keys))
 
 
 def assert_clean(rows):

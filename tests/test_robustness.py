@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from gridids_flwr.config import ATTACKS
 from gridids_flwr.exchange import faults
+from gridids_flwr.exchange.settings import ATTACKS
 from strategies import loop
 from tests.support import configured, final_weights, flows, simulated, started
 
@@ -69,7 +69,7 @@ def test_absent_and_late_sites_are_not_counted():
     federation, _ = started(**keys)
     for record in loop.rounds(federation):
         absent, late = (
-            draw(configured(**keys), record.round) for draw in (faults.absent, faults.late)
+            draw(configured(**keys).faults, record.round) for draw in (faults.absent, faults.late)
         )
         assert record.sites == np.flatnonzero(~absent & ~late).tolist()
         assert record.late == np.flatnonzero(~absent & late).tolist()

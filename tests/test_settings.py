@@ -3,22 +3,32 @@ import sys
 
 import pytest
 
-from gridids_flwr.config import Config
-from simulations import keys_table, settings
+from gridids_flwr.config import DEFAULTS, Config
+from gridids_flwr.errors import InputError
+from gridids_flwr.presets import resolution
+from simulations import keys_table
 from tests.support import ROOT
 
 
 def test_the_user_beats_the_preset_which_beats_the_defaults():
-    config = settings.resolve({"preset": "hfed-ids-paper", "rounds": "7", "sites": ""})
-    assert (config.rounds, config.local_epochs, config.sites) == (7, 10, Config().sites)
+    config = resolution.resolve({"preset": "hfed-ids-paper", "rounds": "7", "sites": ""})
+    assert (config.training.rounds, config.training.local_epochs, config.federation.sites) == (
+        7,
+        10,
+        DEFAULTS["sites"],
+    )
 
 
 def test_a_preset_file_builds_on_another_and_anchors_its_paths(tmp_path):
     (tmp_path / "mine.toml").write_bytes(
         b'\xef\xbb\xbfpreset = "own-data"\r\nData = "flows"\r\nignore = ["a", "b"]\r\n'
     )
-    config = settings.resolve({"preset": tmp_path / "mine.toml"})
-    assert (config.dataset, config.data, config.ignore) == ("table", str(tmp_path / "flows"), "a,b")
+    config = resolution.resolve({"preset": tmp_path / "mine.toml"})
+    assert (config.data.dataset, config.data.data, config.columns.ignore) == (
+        "table",
+        str(tmp_path / "flows"),
+        "a,b",
+    )
 
 
 def test_a_preset_that_builds_on_itself_is_refused(tmp_path, refused):
@@ -27,7 +37,12 @@ def test_a_preset_that_builds_on_itself_is_refused(tmp_path, refused):
 
 
 def test_a_key_without_meaning_is_refused_only_when_the_user_set_it(refused):
-    assert settings.resolve({"preset": "hfed-ids", "strategy": "random-walk"}).server_momentum == 0
+    assert (
+        resolution.resolve(
+            {"preset": "hfed-ids", "strategy": "random-walk"}
+        ).aggregation.server_momentum
+        == 0
+    )
     assert "edges has no meaning for strategy=fedavg" in refused(
         "run", "--strategy", "fedavg", "--edges", 2
     )
@@ -56,6 +71,21 @@ def test_a_bad_option_gets_one_line_that_names_it(refused, arguments, named):
     assert named in refused("run", *arguments.split())
 
 
+@pytest.mark.parametrize(
+    ("keys", "named"),
+    [
+        ({"rounds": "7"}, "rounds='7'"),
+        ({"sample-rate": 2}, "sample-rate=2"),
+        ({"defence": None}, "defence=None"),
+        ({"epsilon": 1, "false-alarm-rate": 0.1}, "cannot be kept"),
+        ({"roundz": 1}, "'rounds'"),
+    ],
+)
+def test_settings_are_checked_when_they_are_built(keys, named):
+    with pytest.raises(InputError, match=named):
+        Config.from_keys(keys)
+
+
 def test_generated_files_are_in_step_with_config():
     for path, text in keys_table.generated(ROOT).items():
         assert path.read_text() == text, "run `make keys`"
@@ -77,5 +107,5 @@ def test_help_and_refusals_load_nothing_heavy(arguments):
         line.rpartition("|")[2].strip()
         for line in subprocess.run(command, capture_output=True, text=True).stderr.splitlines()
     }
-    assert "argparse" in loaded
+    assert "typer" in loaded
     assert not loaded & {"tensorflow", "ray", "flwr", "pandas"}

@@ -9,8 +9,8 @@ from flwr.app import ArrayRecord, ConfigRecord
 from flwr.serverapp.strategy import FedAvg
 
 from gridids_flwr import wire
-from gridids_flwr.config import FLOWER_STRATEGIES
 from gridids_flwr.errors import RunError
+from gridids_flwr.pattern import FLOWER_STRATEGIES
 from strategies import loop
 from tests.support import final_weights, simulated, started
 

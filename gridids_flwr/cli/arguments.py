@@ -1,77 +1,72 @@
-"""What the commands share: the parser, the flags made from Config, and messages."""
+"""What the commands share: the flags made from the keys, ranges, and messages."""
 
-import argparse
+import os
 import sys
-from collections.abc import Callable, Sequence
-from typing import Any, NoReturn
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import click
+import typer
+from typer.core import TyperCommand
 
 from gridids_flwr.config import KEYS
-from gridids_flwr.errors import InputError, printable, unknown
-
-type Commands = Any
-type Options = argparse.Namespace
+from gridids_flwr.errors import printable
 
 
-class Parser(argparse.ArgumentParser):
-    """Errors are one line, and name the nearest valid word."""
-
-    def __init__(self, **settings: Any) -> None:
-        super().__init__(allow_abbrev=False, **settings)
-
-    def error(self, message: str) -> NoReturn:
-        raise InputError(f"{message}; see `{self.prog} --help`")
-
-    def _check_value(self, action: argparse.Action, value: Any) -> None:
-        if action.choices is not None and value not in action.choices:
-            raise unknown(
-                action.option_strings[0] if action.option_strings else "word", value, action.choices
-            )
-
-    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
-        flags = [
-            word.partition("=")[0] for word in args or () if word.startswith("--") and word != "--"
-        ]
-        for flag in flags if self._subparsers is None else ():
-            if flag not in self._option_string_actions:
-                raise unknown("option", flag, self._option_string_actions)
-        return super().parse_known_args(args, namespace)
+def group(**settings: Any) -> typer.Typer:
+    return typer.Typer(
+        add_completion=False, rich_markup_mode="rich", suggest_commands=False, **settings
+    )
 
 
-def command(commands: Commands, name: str, function: Callable[[Options], int | None]) -> Parser:
-    parser: Parser = commands.add_parser(name, help=function.__doc__, description=function.__doc__)
-    parser.set_defaults(command=function)
-    return parser
+def taking_keys(keys: Iterable[str]) -> type[TyperCommand]:
+    """A kind of command with a flag for each key. `given_keys` has those that the user set."""
+
+    class WithKeys(TyperCommand):
+        def __init__(self, **settings: Any) -> None:
+            super().__init__(**settings)
+            self.params += map(_flag, keys)
+
+    return WithKeys
 
 
-def add_keys(parser: Parser, *, without: Sequence[str] = ()) -> None:
-    group = parser.add_argument_group("keys")
-    for key, rule in KEYS.items():
-        choices = (
-            f": {', '.join(rule.choices)}{', or module:name' * rule.plugin}" if rule.choices else ""
-        )
-        switch: dict[str, Any] = {"nargs": "?", "const": "true"} if key == "resume" else {}
-        if key not in without:
-            group.add_argument(
-                f"--{key}", dest=f"key {key}", metavar="VALUE", help=rule.help + choices, **switch
-            )
+def _flag(key: str) -> click.Option:
+    def note(context: click.Context, _: click.Parameter, value: str | None) -> None:
+        if value is not None:
+            context.meta.setdefault(__name__, {})[key] = value
+
+    rule = KEYS[key]
+    choices = ", ".join(rule.choices) + ", or module:name" * rule.plugin
+    bare: dict[str, Any] = {"is_flag": False, "flag_value": "true"} if key == "resume" else {}
+    return click.Option(
+        [f"--{key}", f"key_{key.replace('-', '_')}"],
+        metavar="VALUE",
+        help=f"{rule.help}: {choices}" if choices else rule.help,
+        expose_value=False,
+        callback=note,
+        **bare,
+    )
 
 
-def given_keys(options: Options) -> dict[str, str]:
-    given = {
-        name[4:]: value
-        for name, value in vars(options).items()
-        if name.startswith("key ") and value is not None
-    }
-    return given | ({"preset": options.preset} if getattr(options, "preset", None) else {})
+def given_keys(preset: str | None = None) -> dict[str, str]:
+    given: dict[str, str] = click.get_current_context().meta.get(__name__, {})
+    return given | ({"preset": preset} if preset else {})
 
 
 def between(low: float, high: float, kind: type = float) -> Callable[[str], Any]:
+    """Unlike Click's ranges, it refuses NaN."""
+
     def number(text: str) -> Any:
         if not low < kind(text) < high:
-            raise argparse.ArgumentTypeError(f"{text} is not above {low:g} and below {high:g}")
+            raise typer.BadParameter(f"{text} is not above {low:g} and below {high:g}")
         return kind(text)
 
     return number
+
+
+def close_output() -> None:
+    """After a broken pipe, so that the last flush does not fail too."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def say(message: str) -> None:

@@ -3,52 +3,37 @@
 import json
 import sys
 from pathlib import Path
+from typing import Annotated, Literal
 
-from gridids_flwr.cli.arguments import Commands, Options, Parser, between, command, say
+from typer import Argument, Option
+
+from gridids_flwr.cli.arguments import between, close_output, group, say
 from gridids_flwr.errors import InputError, printable
 
-_DAY_FIRST = {"day-first": True, "month-first": False}
+_DAY_FIRST = {None: None, "day-first": True, "month-first": False}
 
 
-def add_commands(commands: Commands) -> None:
-    parser = command(commands, "detect", detect)
-    parser.add_argument("model", type=Path)
-    parser.add_argument("file", help="A table or log, or - for standard input")
-    parser.add_argument("--format", choices=("ocsf", "eve", "cef", "scores"), default="ocsf")
-    parser.add_argument(
-        "--false-alarm-rate", type=between(0, 1), help="In place of the model's own"
-    )
-    parser.add_argument(
-        "--follow", action="store_true", help="Keep reading as the log grows and is rotated"
-    )
-    parser.add_argument(
-        "--window",
-        type=between(-1e-9, 1e6),
-        default=60,
-        help="Seconds in which repeats from a source fold (60); 0 for none",
-    )
-    _add_dates(parser)
-
-    parser = command(commands, "calibrate", calibrate)
-    parser.add_argument("model", type=Path)
-    parser.add_argument("file", type=Path, help="Rows from a known-good period")
-    parser.add_argument("--out", type=Path, required=True, help="The new model file")
-    target = parser.add_mutually_exclusive_group()
-    target.add_argument("--false-alarm-rate", type=between(0, 1))
-    target.add_argument("--alerts-per-day", type=between(0, 1e9))
-    _add_dates(parser)
-
-    parser = command(commands, "evaluate", evaluate)
-    parser.add_argument("model", type=Path)
-    parser.add_argument("file", type=Path, help="A labelled file, or a folder of them")
-    parser.add_argument("--json", action="store_true")
+app = group()
+Rate = Annotated[float | None, Option(parser=between(0, 1), help="In place of the model's own")]
+Dates = Annotated[
+    Literal["day-first", "month-first"] | None, Option(help="For dates such as 03/04/2026")
+]
 
 
-def _add_dates(parser: Parser) -> None:
-    parser.add_argument("--dates", choices=_DAY_FIRST, help="For dates such as 03/04/2026")
-
-
-def detect(options: Options) -> None:
+@app.command()
+def detect(
+    model: Path,
+    file: Annotated[str, Argument(help="A table or log, or - for standard input")],
+    format: Annotated[Literal["ocsf", "eve", "cef", "scores"], Option()] = "ocsf",
+    false_alarm_rate: Rate = None,
+    follow: Annotated[
+        bool, Option("--follow", help="Keep reading as the log grows and is rotated")
+    ] = False,
+    window: Annotated[
+        float, Option(parser=between(-1e-9, 1e6), help="Seconds in which repeats fold; 0 for none")
+    ] = 60,
+    dates: Dates = None,
+) -> None:
     """Score a file, standard input or a growing log, and print alerts"""
     from gridids_flwr.detection import Detector, pipeline, sources
 
@@ -57,62 +42,75 @@ def detect(options: Options) -> None:
         sys.stdout.buffer.flush()
 
     sys.setswitchinterval(1e-4)  # the other threads need the interpreter often, and briefly
-    detector = Detector.load(options.model, false_alarm_rate=options.false_alarm_rate)
+    detector = Detector.load(model, false_alarm_rate=false_alarm_rate)
     if detector.model.manifest.synthetic:
         say("this model was trained on synthetic data")
-    day_first = _DAY_FIRST.get(options.dates)
+    day_first = _DAY_FIRST[dates]
     output = pipeline.Output(
-        format=options.format, window=options.window, day_first=day_first, write=write, warn=say
+        format=format, window=window, day_first=day_first, write=write, warn=say
     )
-    blocks = sources.blocks(options.file, detector.encoder.positional, follow=options.follow)
+    blocks = sources.blocks(file, detector.encoder.positional, follow=follow)
     try:
-        pipeline.detect(
-            detector, blocks, "standard input" if options.file == "-" else options.file, output
-        )
+        pipeline.detect(detector, blocks, "standard input" if file == "-" else file, output)
     except KeyboardInterrupt:
-        if not options.follow:  # a signal is how following ends
+        if not follow:  # a signal is how following ends
             raise
+    except BrokenPipeError:  # the reader, such as `head`, has had enough
+        close_output()
 
 
-def calibrate(options: Options) -> None:
+@app.command()
+def calibrate(
+    model: Path,
+    file: Annotated[Path, Argument(help="Rows from a known-good period")],
+    out: Annotated[Path, Option(help="The new model file")],
+    false_alarm_rate: Rate = None,
+    alerts_per_day: Annotated[float | None, Option(parser=between(0, 1e9))] = None,
+    dates: Dates = None,
+) -> None:
     """Fit a model's thresholds to one site's known-good period"""
     from gridids_flwr.detection import Detector, calibration
 
-    if options.out.exists():
-        raise InputError(f"{options.out} exists; choose another --out")
-    detector = Detector.load(options.model)
-    model = calibration.calibrate(
+    if false_alarm_rate and alerts_per_day:
+        raise InputError("give --false-alarm-rate or --alerts-per-day, not both")
+    if out.exists():
+        raise InputError(f"{out} exists; choose another --out")
+    detector = Detector.load(model)
+    calibrated = calibration.calibrate(
         detector,
-        options.file,
-        rate=options.false_alarm_rate,
-        per_day=options.alerts_per_day,
-        day_first=_DAY_FIRST.get(options.dates),
+        file,
+        rate=false_alarm_rate,
+        per_day=alerts_per_day,
+        day_first=_DAY_FIRST[dates],
         warn=say,
     )
-    model.save(options.out)
-    assert model.manifest.profile
-    rate, rows = model.manifest.false_alarm_rate, model.manifest.profile.held_out_rows
-    print(
-        f"Wrote {options.out}: thresholds for a false-alarm rate of {rate:.3g}, from {rows:,} rows"
-    )
+    calibrated.save(out)
+    assert calibrated.manifest.profile
+    rate, rows = calibrated.manifest.false_alarm_rate, calibrated.manifest.profile.held_out_rows
+    print(f"Wrote {out}: thresholds for a false-alarm rate of {rate:.3g}, from {rows:,} rows")
 
 
-def evaluate(options: Options) -> None:
+@app.command()
+def evaluate(
+    model: Path,
+    file: Annotated[Path, Argument(help="A labelled file, or a folder of them")],
+    as_json: Annotated[bool, Option("--json")] = False,
+) -> None:
     """Score a saved model on a labelled file"""
     import msgspec
 
     from gridids_flwr.detection import Detector
     from gridids_flwr.report import evaluation, words
 
-    detector = Detector.load(options.model)
+    detector = Detector.load(model)
     manifest = detector.model.manifest
-    result = evaluation.evaluate(detector, options.file)
+    result = evaluation.evaluate(detector, file)
     note = (
         "The model was trained on this data, so only its held-out rows are scored."
         if result.held_out_only
         else "The model's record does not list these rows as training data, so all are scored."
     )
-    if options.json:
+    if as_json:
         extra = {
             "held_out_only": result.held_out_only,
             "synthetic": manifest.synthetic,

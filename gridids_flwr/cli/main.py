@@ -6,19 +6,33 @@ import sys
 from collections.abc import Sequence
 from types import FrameType
 
+import click
+import typer
+
 from gridids_flwr import __version__, plugins
 from gridids_flwr.cli import data, detecting, fleet, training
-from gridids_flwr.cli.arguments import Parser, say
-from gridids_flwr.errors import RunError
+from gridids_flwr.cli.arguments import close_output, group, say
+from gridids_flwr.errors import RunError, unknown
 
 
-def build_parser() -> Parser:
-    parser = Parser(prog="gridids", description="Federated intrusion detection for power grids.")
-    parser.add_argument("--version", action="version", version=f"gridids {__version__}")
-    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+def build_command() -> click.Command:
+    app = group(
+        help="Federated intrusion detection for power grids.",
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
     for module in (training, data, detecting, fleet):
-        module.add_commands(commands)
-    return parser
+        app.add_typer(module.app)
+    version = click.version_option(__version__, message="gridids %(version)s")
+    return version(typer.main.get_command(app))
+
+
+def _usage(error: click.UsageError) -> str:
+    """One line, with the nearest valid option."""
+    if isinstance(error, click.NoSuchOption) and error.ctx:
+        flags = (flag for option in error.ctx.command.get_params(error.ctx) for flag in option.opts)
+        return str(unknown("option", error.option_name, [f for f in flags if f[:2] == "--"]))
+    command = error.ctx.command_path if error.ctx else "gridids"
+    return f"{' '.join(error.format_message().split()).rstrip('.')}; see `{command} --help`"
 
 
 def _interrupt(number: int, frame: FrameType | None) -> None:
@@ -38,8 +52,14 @@ def _interrupt_again(lost: sys.UnraisableHookArgs) -> None:
 
 def run(arguments: Sequence[str]) -> int:
     try:
-        options = build_parser().parse_args(arguments)
-        return int(options.command(options) or 0)
+        command = build_command()
+        with command.make_context("gridids", list(arguments)) as context:
+            return int(command.invoke(context) or 0)
+    except click.exceptions.Exit as done:
+        return done.exit_code
+    except click.UsageError as error:
+        say(_usage(error))
+        return 2
     except RunError as error:
         say(str(error))
         return error.exit_status
@@ -49,10 +69,8 @@ def run(arguments: Sequence[str]) -> int:
     except MemoryError:
         say("out of memory; use fewer rows or sites, or a larger machine")
         return 1
-    except BrokenPipeError:  # the reader, such as `head`, has had enough
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        if options.command is detecting.detect:
-            return 0
+    except BrokenPipeError:
+        close_output()
         say("stopped early, because standard output was closed")
         return 1
     except Exception as error:

@@ -1,8 +1,12 @@
 """`gridids run`, `compare` and `reproduce`."""
 
 from pathlib import Path
+from typing import Annotated, Literal
 
-from gridids_flwr.cli.arguments import Commands, Options, add_keys, between, command, given_keys
+from typer import Argument, Option
+
+from gridids_flwr.cli.arguments import between, given_keys, group, taking_keys
+from gridids_flwr.config import KEYS
 
 _PRESET_HELP = (
     "demo (the default), demo-gossip, hfed-ids, hfed-ids-paper, gossip, gossip-paper, own-data, "
@@ -10,58 +14,56 @@ _PRESET_HELP = (
 )
 
 
-def add_commands(commands: Commands) -> None:
-    parser = command(commands, "run", run)
-    parser.add_argument("preset", nargs="?", metavar="PRESET", help=_PRESET_HELP)
-    add_keys(parser)
-
-    parser = command(commands, "compare", compare)
-    parser.add_argument("preset", nargs="?", metavar="PRESET", help=_PRESET_HELP)
-    parser.add_argument(
-        "--vary", action="append", required=True, metavar="KEY=A,B", help="A key and its values"
-    )
-    parser.add_argument(
-        "--seeds", type=between(0, 1001, int), default=3, help="Seeds, counted from --seed (3)"
-    )
-    parser.add_argument(
-        "--target", type=between(0, 1), help="The accuracy for rounds and bytes to target"
-    )
-    parser.add_argument("--out", type=Path, required=True, help="The comparison's folder")
-    add_keys(parser, without=("out", "resume"))
-
-    parser = command(commands, "reproduce", reproduce)
-    parser.add_argument("paper", choices=("hfed-ids", "gossip"))
-    parser.add_argument(
-        "--quick", action="store_true", help="Fewer rounds and files; the report says what was cut"
-    )
-    parser.add_argument("--data", help="The data set's file or folder")
-    parser.add_argument("--engine", choices=("ray", "local"), default="ray")
-    parser.add_argument("--out", type=Path, required=True, help="The reproduction's folder")
+app = group()
 
 
-def run(options: Options) -> None:
+@app.command(cls=taking_keys(KEYS))
+def run(
+    preset: Annotated[str | None, Argument(help=_PRESET_HELP)] = None,
+) -> None:
     """Train one federation in simulation"""
-    from simulations import settings
+    from gridids_flwr.presets import resolution
 
-    config = settings.resolve(given_keys(options))
+    config = resolution.resolve(given_keys(preset))
     from simulations import launcher
 
     launcher.launch(config)
 
 
-def compare(options: Options) -> int:
+@app.command(cls=taking_keys([key for key in KEYS if key not in ("out", "resume")]))
+def compare(
+    vary: Annotated[list[str], Option(metavar="KEY=A,B", help="A key and its values")],
+    out: Annotated[Path, Option(help="The comparison's folder")],
+    preset: Annotated[str | None, Argument(help=_PRESET_HELP)] = None,
+    seeds: Annotated[
+        int, Option(parser=between(0, 1001, int), help="Seeds, counted from --seed")
+    ] = 3,
+    target: Annotated[
+        float | None,
+        Option(parser=between(0, 1), help="The accuracy for rounds and bytes to target"),
+    ] = None,
+) -> int:
     """Run every combination of some keys over several seeds"""
     from simulations import grid
 
-    plan = grid.plan(given_keys(options), options.vary, options.seeds)
+    plan = grid.plan(given_keys(preset), vary, seeds)
     from simulations import comparison
 
-    return comparison.compare(plan, options.out.resolve(), options.target)
+    return comparison.compare(plan, out.resolve(), target)
 
 
-def reproduce(options: Options) -> int:
+@app.command()
+def reproduce(
+    paper: Annotated[Literal["hfed-ids", "gossip"], Argument()],
+    out: Annotated[Path, Option(help="The reproduction's folder")],
+    quick: Annotated[
+        bool, Option("--quick", help="Fewer rounds and files; the report says what was cut")
+    ] = False,
+    data: Annotated[str | None, Option(help="The data set's file or folder")] = None,
+    engine: Annotated[Literal["ray", "local"], Option()] = "ray",
+) -> int:
     """Rebuild a paper's tables and figures, and judge its claims"""
     from simulations import papers
 
-    given = {"data": options.data, "engine": options.engine}
-    return papers.reproduce(options.paper, given, options.out.resolve(), quick=options.quick)
+    given = {"data": data, "engine": engine}
+    return papers.reproduce(paper, given, out.resolve(), quick=quick)

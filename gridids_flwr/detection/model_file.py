@@ -1,20 +1,21 @@
 """model.gridids: a zip of a manifest, the encoder, and the Keras and LiteRT models. No pickle."""
 
+import hashlib
 import io
 import zipfile
 import zlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
+from gridids_flwr import stored
 from gridids_flwr.data.encoding.encoder import Encoder
 from gridids_flwr.detection.profile import Profile, Thresholds
 from gridids_flwr.errors import InputError
 from gridids_flwr.files import write_atomically
 
-FORMAT = 1
 MAX_BYTES = 128 << 20
 _MEMBERS = ("manifest.json", "encoder.json", "model.keras", "model.tflite")
 
@@ -29,20 +30,18 @@ class TrainingFile:
 
 @dataclass(frozen=True, kw_only=True)
 class Manifest:
-    format: int = FORMAT
+    format: int = 1
     version: str
     config: dict[str, Any]
     synthetic: bool
-    encoder_hash: str
+    encoder_hash: str = ""  # of encoder.json as it is stored, so no later field can change it
     files: list[TrainingFile] = field(default_factory=list)
     thresholds: Thresholds
     false_alarm_rate: float | None = None
     profile: Profile | None = None
 
 
-@dataclass(frozen=True)
-class _Versioned:
-    format: int
+_MANIFEST = stored.Format(Manifest, "model")
 
 
 @dataclass(frozen=True)
@@ -53,12 +52,9 @@ class ModelFile:
     litert: bytes
 
     def save(self, path: Path) -> None:
-        parts = (
-            msgspec.json.encode(self.manifest),
-            msgspec.json.encode(self.encoder),
-            self.keras,
-            self.litert,
-        )
+        encoder = msgspec.json.encode(self.encoder)
+        manifest = msgspec.json.encode(replace(self.manifest, encoder_hash=_hash(encoder)))
+        parts = manifest, encoder, self.keras, self.litert
         buffer = io.BytesIO()
         with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
             for name, content in zip(_MEMBERS, parts, strict=True):
@@ -73,20 +69,11 @@ class ModelFile:
             with zipfile.ZipFile(path) as archive:
                 if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
                     raise ValueError(f"unpacks to more than the limit of {MAX_BYTES >> 20} MB")
-                manifest = _read(archive, _MEMBERS[0])
-                if (found := msgspec.json.decode(manifest, type=_Versioned).format) != FORMAT:
-                    raise ValueError(
-                        f"it has format {found}, and this GridIDS reads format {FORMAT}"
-                    )
+                manifest = _MANIFEST.read(_read(archive, _MEMBERS[0]), path)
                 encoder, keras, litert = (_read(archive, name) for name in _MEMBERS[1:])
-            model = cls(
-                msgspec.json.decode(manifest, type=Manifest),
-                msgspec.json.decode(encoder, type=Encoder),
-                keras,
-                litert,
-            )
-            if model.encoder.hash != model.manifest.encoder_hash:
+            if _hash(encoder) != manifest.encoder_hash:
                 raise ValueError("its encoder is not the one that it was trained with")
+            model = cls(manifest, msgspec.json.decode(encoder, type=Encoder), keras, litert)
         except OSError as error:
             raise InputError(f"{path}: {error.strerror or error}") from error
         except (
@@ -102,6 +89,10 @@ class ModelFile:
                 f"{path}: not a usable GridIDS model: {error.args[0] if error.args else 'cut off'}"
             ) from error
         return model
+
+
+def _hash(encoder: bytes) -> str:
+    return hashlib.sha256(encoder).hexdigest()[:16]
 
 
 def _read(archive: zipfile.ZipFile, name: str) -> bytes:

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from gridids_flwr.arrays import Array
-from gridids_flwr.config import Config
 from gridids_flwr.data.encoding.encoder import Encoded, Encoder
 from gridids_flwr.data.encoding.histograms import tally_of
+from gridids_flwr.detection.settings import ThresholdSettings
 
 MARGIN_EDGES = np.r_[0, np.geomspace(0.25, 256, 41)]
 ERROR_EDGES = np.geomspace(1e-6, 10, 337)
@@ -147,13 +147,13 @@ def inflection(errors: Array) -> float | None:
     return float(values[(run - rise).argmax()])
 
 
-def thresholds_for(profile: Profile | None, config: Config) -> Thresholds:
+def thresholds_for(profile: Profile | None, settings: ThresholdSettings) -> Thresholds:
     if profile is None:
         return Thresholds()
-    if config.false_alarm_rate and profile.held_out:
-        return for_false_alarm_rate(profile, config.false_alarm_rate)
+    if settings.false_alarm_rate and profile.held_out:
+        return for_false_alarm_rate(profile, settings.false_alarm_rate)
     errors = np.array(profile.errors)
     if (bend := inflection(errors)) is None:
         return Thresholds()
-    lowest = ERROR_EDGES[_lowest_edge(errors, config.anomaly_share * errors.sum())]
+    lowest = ERROR_EDGES[_lowest_edge(errors, settings.anomaly_share * errors.sum())]
     return Thresholds(novelty=max(bend, float(lowest)))

@@ -8,46 +8,50 @@ from typing import Any
 
 import numpy as np
 
-from gridids_flwr.config import Config, listed
 from gridids_flwr.errors import InputError
+from gridids_flwr.exchange.settings import (
+    AttackSettings,
+    FederationSettings,
+    GossipSettings,
+    cluster_sizes,
+)
 from gridids_flwr.files import read_settings
 
 _COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?]).*")  # and not a spreadsheet's #REF!
 
 
-def clusters(config: Config) -> list[list[int]]:
+def clusters(settings: FederationSettings) -> list[list[int]]:
     """The meters of each edge."""
-    sizes = [int(size) for size in listed(config.clusters)]
-    cuts = np.cumsum(sizes)[:-1] if sizes else config.edges
-    return [cluster.tolist() for cluster in np.array_split(np.arange(config.sites), cuts)]
+    sizes = cluster_sizes(settings.clusters)
+    cuts = np.cumsum(sizes)[:-1] if sizes else settings.edges
+    return [cluster.tolist() for cluster in np.array_split(np.arange(settings.sites), cuts)]
 
 
 @lru_cache(maxsize=1)
-def attackers(config: Config) -> frozenset[int]:
+def attackers(settings: AttackSettings) -> frozenset[int]:
     """The last sites, or one from each cluster in turn. Site 0, which gossip exports, is last."""
-    if config.placement == "cluster":
-        return frozenset(range(config.sites - config.attackers, config.sites))
-    if config.strategy != "hierarchical":
-        return frozenset(
-            config.sites - 1 - i * config.sites // config.attackers for i in range(config.attackers)
-        )
-    depth = {site: cluster[-1] - site for cluster in clusters(config) for site in cluster}
-    return frozenset(sorted(depth, key=lambda site: (depth[site], -site))[: config.attackers])
+    federation, count = settings.federation, settings.attackers
+    if settings.placement == "cluster":
+        return frozenset(range(federation.sites - count, federation.sites))
+    if not federation.pattern.has_edges:
+        return frozenset(federation.sites - 1 - i * federation.sites // count for i in range(count))
+    depth = {site: cluster[-1] - site for cluster in clusters(federation) for site in cluster}
+    return frozenset(sorted(depth, key=lambda site: (depth[site], -site))[:count])
 
 
 @lru_cache(maxsize=1)
-def peer_lists(config: Config) -> list[list[int]]:
+def peer_lists(settings: GossipSettings) -> list[list[int]]:
     """For each region, the peers that it sends to: one at random, or all in `epidemic`."""
-    if not config.gossips:
-        return [[] for _ in range(config.sites)]
+    if not settings.pattern.gossips:
+        return [[] for _ in range(settings.sites)]
     import networkx  # slow to import, and only gossip needs it
 
-    count = config.sites
-    graph = _graph(networkx, config)
-    require_connected(graph.edges, count, f"topology {config.topology}")
-    if config.strategy == "epidemic":
-        graph = networkx.power(graph, config.radius)
-    elif config.topology == "complete" and config.gossip_rule == "consensus":
+    count = settings.sites
+    graph = _graph(networkx, settings)
+    require_connected(graph.edges, count, f"topology {settings.topology}")
+    if settings.pattern.to_all_peers:
+        graph = networkx.power(graph, settings.radius)
+    elif settings.topology == "complete" and settings.gossip_rule == "consensus":
         # Each link costs a copy of the model, so the walk keeps to strides of 1, 2, 4 and so on.
         return [
             [(site + 2**k) % count for k in range((count - 1).bit_length())]
@@ -65,23 +69,23 @@ def require_connected(links: Iterable[tuple[int, int]], sites: int, what: str) -
         raise InputError(f"{what}: not connected; region {min(apart)} cannot reach region 0")
 
 
-def _graph(networkx: Any, config: Config) -> Any:
-    count = config.sites
-    if config.topology == "ring":
+def _graph(networkx: Any, settings: GossipSettings) -> Any:
+    count = settings.sites
+    if settings.topology == "ring":
         return networkx.cycle_graph(count)
-    if config.topology == "complete" or (
-        config.topology == "regular" and count <= config.degree + 1
+    if settings.topology == "complete" or (
+        settings.topology == "regular" and count <= settings.degree + 1
     ):
         return networkx.complete_graph(count)
-    if config.topology == "regular":
-        degree = config.degree + count * config.degree % 2  # links have two ends
+    if settings.topology == "regular":
+        degree = settings.degree + count * settings.degree % 2  # links have two ends
         draws = (
-            networkx.random_regular_graph(degree, count, seed=config.seed * 1000 + n)
+            networkx.random_regular_graph(degree, count, seed=settings.seed * 1000 + n)
             for n in range(1000)
         )
         return next(filter(networkx.is_connected, draws))
     graph = networkx.empty_graph(count)
-    graph.add_edges_from(read_edge_list(Path(config.topology), count))
+    graph.add_edges_from(read_edge_list(Path(settings.topology), count))
     return graph
 
 

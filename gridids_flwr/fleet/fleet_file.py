@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,12 +10,14 @@ from typing import Annotated, Any
 import msgspec
 
 from clients import hosting
-from gridids_flwr.config import CLASSICAL, SYNTHETIC, Config
+from gridids_flwr.config import Config
+from gridids_flwr.data.sets.settings import SYNTHETIC
 from gridids_flwr.errors import InputError, unknown
 from gridids_flwr.exchange import topology
+from gridids_flwr.exchange.settings import TOPOLOGIES
 from gridids_flwr.files import read_toml
 from gridids_flwr.fleet.roster import LINKS, Member, Record, Role, Timing, convert, split_address
-from simulations import keys, settings
+from gridids_flwr.presets import parsing, resolution
 
 MAX_BOXES = 5000
 _NAME = re.compile(r"[a-z0-9]([a-z0-9-]{0,38}[a-z0-9])?")
@@ -71,7 +73,7 @@ def read(path: Path) -> FleetFile:
     is_file = written.preset.endswith(".toml")
     preset = str(path.parent / written.preset) if is_file else written.preset
     try:
-        given = keys.parse({**written.keys, "preset": preset}, path.parent)
+        given = parsing.parse({**written.keys, "preset": preset}, path.parent)
         fleet = FleetFile(path, written.run, written.valid_days, timing, given, nodes)
         _check(fleet)
     except InputError as error:
@@ -119,8 +121,8 @@ def config_and_links(fleet: FleetFile, members: list[Member]) -> tuple[Config, s
     """The run's config, and the edge list that goes with it, if any."""
     config = _config(fleet, members)
     links = _links(fleet, members, config)
-    config = replace(
-        config, data=None, test_data=None, topology=LINKS if links else config.topology
+    config = config.with_keys(
+        data=None, test_data=None, topology=LINKS if links else config.gossip.topology
     )
     return config, "".join(f"{a} {b}\n" for a, b in links) or None
 
@@ -129,21 +131,23 @@ def _config(fleet: FleetFile, members: list[Member]) -> Config:
     roles = Counter(member.role for member in members)
     given = {**fleet.keys, "sites": roles["meter"] + roles["peer"]}
     if fleet.named("peer"):
-        strategy = None if settings.resolve(given, strict=False).gossips else "random-walk"
-        config = settings.resolve({"strategy": strategy} | given)
-        suits = config.gossips
+        strategy = (
+            None if resolution.resolve(given, strict=False).pattern.gossips else "random-walk"
+        )
+        config = resolution.resolve({"strategy": strategy} | given)
+        suits = config.pattern.gossips
     elif roles["edge"]:
-        config = settings.resolve({"strategy": "hierarchical"} | given | {"edges": roles["edge"]})
-        suits = config.family == "hierarchical"
+        config = resolution.resolve({"strategy": "hierarchical"} | given | {"edges": roles["edge"]})
+        suits = config.pattern.has_edges
     else:
-        config = settings.resolve({"strategy": "fedavg"} | given)
-        suits = config.family in ("fedavg", "flower")
-    if not suits or config.model in CLASSICAL:
-        raise InputError(f"strategy={config.strategy} does not fit these nodes' roles")
+        config = resolution.resolve({"strategy": "fedavg"} | given)
+        suits = config.pattern.averaged and not config.pattern.has_edges
+    if not suits or config.model.classical:
+        raise InputError(f"strategy={config.pattern.strategy} does not fit these nodes' roles")
     number = {member.name: member.number for member in members}
     for name in fleet.named("meter", "peer"):
         node = fleet.nodes[name]
-        if not node.data and config.dataset not in SYNTHETIC:
+        if not node.data and config.data.dataset not in SYNTHETIC:
             raise InputError(f"node {name}: needs data, the path of its own rows on that box")
         if node.max_epsilon:
             price = hosting.price(config, number[name])
@@ -156,11 +160,11 @@ def _links(fleet: FleetFile, members: list[Member], config: Config) -> list[tupl
     links = [
         (number[name], number[link]) for name, node in fleet.nodes.items() for link in node.links
     ]
-    if config.topology not in keys.TOPOLOGIES and not links:
-        links = topology.read_edge_list(Path(config.topology), config.sites)
+    if config.gossip.topology not in TOPOLOGIES and not links:
+        links = topology.read_edge_list(Path(config.gossip.topology), config.federation.sites)
     # A box that has left keeps its number, so that the others keep theirs.
     gone = [m.number for m in members if m.role == "peer" and m.name not in fleet.nodes]
     links += [(site, links[0][0]) for site in gone if links]
     if links:
-        topology.require_connected(links, config.sites, "the peers' links")
+        topology.require_connected(links, config.federation.sites, "the peers' links")
     return links

@@ -7,7 +7,7 @@ from flwr.app import Message
 
 from gridids_flwr import wire
 from gridids_flwr.data.encoding.encoder import Encoder
-from gridids_flwr.errors import NoSummaryError
+from gridids_flwr.errors import NoAnswerError
 from gridids_flwr.exchange import faults
 from gridids_flwr.exchange.messages import (
     FINISH,
@@ -34,7 +34,7 @@ from strategies.flower import FlowerStrategy
 
 def cloud(box: Box, store: Store, *, stay: bool) -> None:
     config, state, children = box.config, store.state, ChildGrid(box)
-    federation = (FlowerStrategy if config.family == "flower" else Cloud)(config, children)
+    federation = (FlowerStrategy if config.pattern.by_flower else Cloud)(config, children)
     if state.role_state:
         federation.restore(state.role_state)
         children.expect_no_joining()
@@ -42,9 +42,9 @@ def cloud(box: Box, store: Store, *, stay: bool) -> None:
         _until_answered(federation.start)
         state.role_state = federation.save()
         store.save()
-    while len(state.rounds) < config.rounds:
+    while len(state.rounds) < config.training.rounds:
         record = next(loop.rounds(federation, done=len(state.rounds)))
-        if _nobody_answered(record) and not faults.absent(config, record.round).all():
+        if _nobody_answered(record) and not faults.absent(config.faults, record.round).all():
             federation.restore(state.role_state)  # a round is not spent on silence
             time.sleep(1)
             continue
@@ -76,7 +76,7 @@ def _until_answered[T](step: Callable[[], T]) -> T:
     while True:
         try:
             return step()
-        except NoSummaryError as error:
+        except NoAnswerError as error:
             monitor.log("waiting", reason=str(error))
             time.sleep(1)
 

@@ -60,7 +60,7 @@ class Ledger:
     def _book(self, box: Box, done: int) -> None:
         keys, runs, new = box.config.as_keys(), self._bookings.runs, self._booking
         new.terms = {key: keys[key] for key in _TERMS}
-        new.mechanism, new.round = box.config.mechanism()[0], done
+        new.mechanism, new.round = box.config.privacy.mechanism()[0], done
         same_run = [booking for booking in runs if booking.run == new.run]
         if earlier := next((b for b in same_run if b.terms == new.terms), None):
             self._booking = earlier

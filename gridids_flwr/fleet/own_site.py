@@ -16,7 +16,7 @@ from gridids_flwr.fleet.ledger import Ledger
 from gridids_flwr.fleet.roster import Box
 from gridids_flwr.fleet.store import Store
 from gridids_flwr.transport.grid import Refusal, StreamingGrid, reply
-from simulations.outcome import training_files
+from strategies.conclusion import training_files
 
 
 class OwnSite(StreamingGrid):

@@ -30,9 +30,9 @@ class Peer:
 
     def run(self) -> None:
         self._settle(0, self._timing.join)
-        for number in range(self._site.round + 1, self._config.rounds + 1):
+        for number in range(self._site.round + 1, self._config.training.rounds + 1):
             self._train(number)
-        last = self._config.rounds + 1
+        last = self._config.training.rounds + 1
         trained = self._settle(last, self._timing.deadline).trained
         assert trained
         for _ in range(_LINGER_TICKS):  # the others may still lack this peer's profile

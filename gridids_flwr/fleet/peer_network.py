@@ -25,7 +25,7 @@ class Envelope:
 class TlsNetwork:
     def __init__(self, box: Box) -> None:
         self._box, self._run, own = box, box.roster.run, box.member.number
-        lists = topology.peer_lists(box.config)
+        lists = topology.peer_lists(box.config.gossip)
         self._linked = {*lists[own], *(site for site, peers in enumerate(lists) if own in peers)}
         self._lock = threading.Lock()
         self._inbox: dict[int, deque[bytes]] = {

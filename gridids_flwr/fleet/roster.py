@@ -2,7 +2,7 @@
 
 import hashlib
 import ipaddress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -169,8 +169,8 @@ class Box:
     def config(self) -> Config:
         config = Config.from_keys(self._roster.config)
         return (
-            replace(config, topology=str(self.folder / LINKS))
-            if config.topology == LINKS
+            config.with_keys(topology=str(self.folder / LINKS))
+            if config.gossip.topology == LINKS
             else config
         )
 

@@ -14,6 +14,7 @@ from gridids_flwr.fleet import monitor
 from gridids_flwr.fleet.roster import Box
 from gridids_flwr.report.result import Result, Round
 from simulations import folder
+from strategies import conclusion
 
 FORMAT = 1
 
@@ -75,12 +76,11 @@ class Store:
 
     def install_trained(self) -> None:
         """Each box builds the model file itself, so that only weights ever travel."""
-        from gridids_flwr.models import export
 
         assert self.state.trained
         if not self.state.installed:
             self.install(
-                export.model_file(self._box.config, self.state.trained, self.training_files)
+                conclusion.model_file(self._box.config, self.state.trained, self.training_files)
             )
 
 

@@ -11,7 +11,6 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import SVC
 
 from gridids_flwr.arrays import Array
-from gridids_flwr.config import Config
 from gridids_flwr.data.encoding.encoder import Encoded, Encoder
 
 _ESTIMATORS: dict[str, Callable[[int], Any]] = {
@@ -27,12 +26,10 @@ _ESTIMATORS: dict[str, Callable[[int], Any]] = {
 
 
 class Classical:
-    def __init__(self, config: Config, encoder: Encoder, rows: Encoded) -> None:
+    def __init__(self, model: str, seed: int, encoder: Encoder, rows: Encoded) -> None:
         self._codes = sum(encoder.vocabularies)
         labelled = rows.take(rows.labels >= 0)
-        self._estimator = _ESTIMATORS[config.model](config.seed).fit(
-            self._matrix(labelled), labelled.labels
-        )
+        self._estimator = _ESTIMATORS[model](seed).fit(self._matrix(labelled), labelled.labels)
 
     def predict(self, rows: Encoded) -> Array:
         return self._estimator.predict(self._matrix(rows))

@@ -10,7 +10,6 @@ import numpy as np
 
 from gridids_flwr import plugins
 from gridids_flwr.arrays import Array
-from gridids_flwr.config import Config
 from gridids_flwr.data.encoding.encoder import Encoder
 from gridids_flwr.errors import InputError
 from gridids_flwr.models import baselines
@@ -18,6 +17,7 @@ from gridids_flwr.models.inputs import Inputs, Shape
 from gridids_flwr.models.layers import Tensor
 from gridids_flwr.models.novelty import novelty
 from gridids_flwr.models.runtime import keras, tf, without_weights
+from gridids_flwr.models.settings import ModelSettings
 from gridids_flwr.models.tae import tae
 from gridids_flwr.models.transformer_idm import transformer_idm
 
@@ -46,17 +46,17 @@ class Blueprint:
     with_novelty: bool
 
     @classmethod
-    def of(cls, config: Config, encoder: Encoder) -> Blueprint:
-        model = plugins.find(config.model, MODELS)
+    def of(cls, settings: ModelSettings, encoder: Encoder) -> Blueprint:
+        model = plugins.find(settings.model, MODELS)
         accepted = plugins.option_names(model) | plugins.option_names(novelty)
         options = tuple(
-            item for item in plugins.parse_options(config.options).items() if item[0] in accepted
+            item for item in plugins.parse_options(settings.options).items() if item[0] in accepted
         )
         return cls(
             model,
             options,
             Shape.of(encoder),
-            config.false_alarm_rate is not None or not encoder.classes,
+            settings.false_alarm_rate is not None or not encoder.classes,
         )
 
     def build(self, seed: int) -> keras.Model:
@@ -157,6 +157,6 @@ class Network:
 _networks = lru_cache(maxsize=8)(Network)
 
 
-def network_for(config: Config, encoder: Encoder) -> Network:
+def network_for(settings: ModelSettings, encoder: Encoder) -> Network:
     with _building:
-        return _networks(Blueprint.of(config, encoder))
+        return _networks(Blueprint.of(settings, encoder))

@@ -20,13 +20,14 @@ _SUSPICIOUS = 0.98
 
 
 def describe(config: Config) -> Iterator[str]:
-    whole = replace(config, sites=1, test_share=0.0, partition="iid", split="rows")
+    whole = config.with_keys(sites=1, edges=1, test_share=0.0, partition="iid", split="rows")
     try:
-        source = corpus.load(whole)
-        encoder = survey.agree_on_schema([survey.survey(source.rows, config)], config)
+        source = corpus.load(whole.data, whole.split)
+        encoder = survey.agree_on_schema([survey.survey(source.rows, config.data)], config.data)
     except NoHeaderError as no_header:
         try:
-            source, encoder = corpus.load(replace(whole, dataset="nsl-kdd")), nsl_kdd.SCHEMA
+            by_position = replace(whole.data, dataset="nsl-kdd")
+            source, encoder = corpus.load(by_position, whole.split), nsl_kdd.SCHEMA
         except InputError:
             raise no_header from None
         yield "No header: read by position, as NSL-KDD (train on it with --dataset nsl-kdd)"

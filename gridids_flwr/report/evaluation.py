@@ -5,13 +5,14 @@ from pathlib import Path
 
 import numpy as np
 
-from gridids_flwr.config import KEYS, Config, listed
+from gridids_flwr.config import KEYS, Config
 from gridids_flwr.data.reading.reader import naming, table_files
 from gridids_flwr.data.reading.records import Records, concatenate
 from gridids_flwr.data.sets.catalogue import DATASETS
 from gridids_flwr.detection import Detector
 from gridids_flwr.errors import InputError
 from gridids_flwr.files import sha256_of
+from gridids_flwr.keys import listed
 from gridids_flwr.report import scores
 from gridids_flwr.report.result import Scores
 
@@ -29,7 +30,7 @@ def evaluate(detector: Detector, path: Path) -> Evaluation:
     parts: list[Records] = []
     held_out_only = False
     for file in table_files(path):
-        rows = DATASETS[config.dataset].read(file, config)
+        rows = DATASETS[config.data.dataset].read(file, config.data)
         if used := known.get(sha256_of(file)):
             held = np.unpackbits(np.frombuffer(used.test_rows, np.uint8), count=len(rows))
             rows, held_out_only = rows.take(np.flatnonzero(held)), held_out_only or not held.all()
@@ -43,13 +44,7 @@ def evaluate(detector: Detector, path: Path) -> Evaluation:
             raise InputError(
                 f"row {verdicts.unreadable.argmax() + 1} has a word where the model needs a number"
             )
-    truth = scores.Truth.of(rows.labels, detector.encoder, listed(config.normal))
-    return Evaluation(
-        scores.score(
-            truth,
-            [verdicts.classes],
-            verdicts.alerts,
-            config.split if held_out_only else "whole file",
-        ),
-        held_out_only,
-    )
+    truth = scores.Truth.of(rows.labels, detector.encoder, listed(config.columns.normal))
+    confusion = scores.Confusion.of(truth, [verdicts.classes], verdicts.alerts)
+    split = config.split.split if held_out_only else "whole file"
+    return Evaluation(confusion.scores(detector.encoder, split), held_out_only)

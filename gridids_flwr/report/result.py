@@ -6,10 +6,8 @@ from typing import Any
 
 import msgspec
 
-from gridids_flwr.errors import InputError
+from gridids_flwr import stored
 from gridids_flwr.files import DataFile, write_atomically
-
-FORMAT = 1
 
 
 @dataclass
@@ -83,7 +81,7 @@ class Privacy:
 
 @dataclass(kw_only=True)
 class Result:
-    format: int = FORMAT
+    format: int = 1
     config: dict[str, Any]
     synthetic: bool
     parameters: int
@@ -94,6 +92,7 @@ class Result:
     data: list[DataFile] = field(default_factory=list)
     site_names: list[str] = field(default_factory=list)
     left_out: dict[str, str] = field(default_factory=dict)
+    sites_left_out: dict[int, str] = field(default_factory=dict)
     links: list[list[int]] = field(default_factory=list)  # edges' meters, or regions' peers
     attackers: list[int] = field(default_factory=list)
     distrusted: list[int] = field(default_factory=list)  # screened out in most of their rounds
@@ -108,12 +107,7 @@ class Result:
 
     @classmethod
     def load(cls, path: Path) -> Result:
-        try:
-            result = msgspec.json.decode(path.read_bytes(), type=cls)
-        except (OSError, msgspec.MsgspecError) as error:
-            raise InputError(f"{path}: not a result of format {FORMAT}: {error}") from error
-        if result.format != FORMAT:
-            raise InputError(
-                f"{path}: has format {result.format}, and this GridIDS reads format {FORMAT}"
-            )
-        return result
+        return _FORMAT.load(path)
+
+
+_FORMAT = stored.Format(Result, "result")

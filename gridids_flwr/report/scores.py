@@ -1,16 +1,23 @@
 """From predictions to scores: equations 9 to 12 of HFed-IDS, and the rates of alerts."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 
+from gridids_flwr import wire
 from gridids_flwr.arrays import Array
 from gridids_flwr.data.encoding.encoder import UNLABELLED_CLASSES, Encoder
+from gridids_flwr.data.encoding.histograms import are_counts
 from gridids_flwr.data.encoding.survey import BENIGN
 from gridids_flwr.data.reading import cells
 from gridids_flwr.data.reading.cells import Column
+from gridids_flwr.errors import NoAnswerError
 from gridids_flwr.report.result import ClassScores, Rates, Scores
+
+MAX_UNSEEN = 1000  # labels; any more count with the last
 
 
 @dataclass(frozen=True)
@@ -18,6 +25,7 @@ class Truth:
     classes: tuple[str, ...]  # the model's, then any that only these rows have
     is_normal: Array
     codes: Array  # -1 where the label is blank
+    known: int  # how many of the classes are the model's
 
     @classmethod
     def of(cls, labels: Column, encoder: Encoder, benign: Sequence[str] = ()) -> Truth:
@@ -28,6 +36,7 @@ class Truth:
                 UNLABELLED_CLASSES,
                 np.array([True, False]),
                 np.where(codes < 0, -1, codes // len(words)),
+                len(UNLABELLED_CLASSES),
             )
         known = {"", *map(cells.label_word, encoder.classes)}
         written = {
@@ -35,16 +44,63 @@ class Truth:
         }
         classes = (
             *encoder.classes,
-            *sorted(written[word] for word in written.keys() - known)[:1000],
+            *sorted(written[word] for word in written.keys() - known)[:MAX_UNSEEN],
         )
         is_normal = np.array([name in encoder.normal for name in classes])
-        return cls(classes, is_normal, cells.label_codes(labels, classes, other=-1))
+        codes = cells.label_codes(labels, classes, other=len(classes) - 1)
+        return cls(classes, is_normal, codes, len(encoder.classes))
 
 
-def tabulate(truth: Array, predicted: Array, alerts: Array, classes: int) -> Array:
-    """Labelled rows by (true class, predicted class, alert or not)."""
-    cell = ((truth.astype(np.int64) * classes + predicted) * 2 + alerts)[truth >= 0]
-    return np.bincount(cell, minlength=2 * classes**2).reshape(classes, classes, 2)
+@dataclass(frozen=True)
+class Confusion:
+    """All that scores are made from, in counts that sites can add up."""
+
+    unseen: tuple[str, ...]  # labels that training never saw; each of their rows is a miss
+    table: Array  # labelled rows by (true class, predicted class, alert or not)
+    unlabelled: Array  # the other rows by (alert or not)
+
+    @classmethod
+    def of(cls, truth: Truth, predictions: Sequence[Array], alerts: Array) -> Confusion:
+        """Of one model, or the mean over several, beside the exported model's alerts."""
+        shape, labelled = (len(truth.classes), truth.known, 2), truth.codes >= 0
+        places = [
+            np.ravel_multi_index((truth.codes[labelled], p[labelled], alerts[labelled] * 1), shape)
+            for p in predictions
+        ]
+        table = np.bincount(np.concatenate(places), minlength=math.prod(shape)) / len(places)
+        unlabelled = np.bincount(alerts[~labelled], minlength=2)
+        return cls(truth.classes[truth.known :], table.reshape(shape), unlabelled)
+
+    @classmethod
+    def total(cls, summaries: Iterable[bytes], encoder: Encoder) -> Confusion:
+        """The sum of the sites' own. One that is malformed is passed over."""
+        known, parts = len(encoder.classes or UNLABELLED_CLASSES), []
+        for summary in summaries:
+            with suppress(wire.MalformedError):
+                part = wire.unpack(cls, summary)
+                shapes = part.table.shape, part.unlabelled.shape
+                counts = np.r_[part.table.ravel(), part.unlabelled.ravel()]
+                if shapes == ((known + len(part.unseen), known, 2), (2,)) and are_counts(counts):
+                    parts.append(part)
+        if not parts:
+            raise NoAnswerError("no site sent its scores")
+        spellings = {cells.label_word(label): label for part in parts for label in part.unseen}
+        unseen = sorted(spellings.values())[:MAX_UNSEEN]
+        lines = {cells.label_word(label): line for line, label in enumerate(unseen, start=known)}
+        table = np.zeros((known + len(unseen), known, 2))
+        for part in parts:
+            own = [lines.get(cells.label_word(label), -1) for label in part.unseen]
+            np.add.at(table, [*range(known), *own], part.table)
+        return cls(tuple(unseen), table, np.sum([part.unlabelled for part in parts], axis=0))
+
+    def scores(self, encoder: Encoder, split: str) -> Scores:
+        if not self.table.any():  # with no labels, every alert is counted as a false one
+            rows = int(self.unlabelled.sum())
+            return Scores(split=split, rows=rows, false_alarm_rate=share(self.unlabelled[1], rows))
+        classes = (*(encoder.classes or UNLABELLED_CLASSES), *self.unseen)
+        is_normal = np.isin(classes, encoder.normal or UNLABELLED_CLASSES[:1])
+        square = np.pad(self.table, ((0, 0), (0, len(self.unseen)), (0, 0)))
+        return from_table(square, classes, is_normal, split)
 
 
 def share(part: float, whole: float) -> float | None:
@@ -55,8 +111,6 @@ def from_table(table: Array, classes: Sequence[str], is_normal: Array, split: st
     confusion, alerts = table.sum(axis=2), table[..., 1].sum(axis=1)
     rows, right = confusion.sum(axis=1), np.diag(confusion)
     total, normal = rows.sum(), rows[is_normal].sum()
-    if not total:
-        return Scores(split=split, rows=0)
     precision = right / np.maximum(confusion.sum(axis=0), 1e-9)
     recall = right / np.maximum(rows, 1e-9)
     f1 = 2 * precision * recall / np.maximum(precision + recall, 1e-9)
@@ -77,18 +131,6 @@ def from_table(table: Array, classes: Sequence[str], is_normal: Array, split: st
         },
         confusion=confusion.tolist(),
     )
-
-
-def score(truth: Truth, predictions: Sequence[Array], alerts: Array, split: str) -> Scores:
-    """The scores of one model, or the mean over several, beside the exported model's alerts."""
-    if not (truth.codes >= 0).any():  # with no labels, every alert is counted as a false one
-        return Scores(
-            split=split, rows=len(alerts), false_alarm_rate=share(alerts.sum(), len(alerts))
-        )
-    tables = [
-        tabulate(truth.codes, predicted, alerts, len(truth.classes)) for predicted in predictions
-    ]
-    return from_table(np.mean(tables, axis=0), truth.classes, truth.is_normal, split)
 
 
 def accuracy_by_group(

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from gridids_flwr.config import GOSSIP
+from gridids_flwr.pattern import GOSSIP
 from gridids_flwr.report import plots, words
 from gridids_flwr.report.page import Section
 from gridids_flwr.report.plots import Plot, Series

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from gridids_flwr.arrays import Array, Random
-from gridids_flwr.config import TIERED, Config
 from gridids_flwr.data.encoding.encoder import Encoded, Encoder
 from gridids_flwr.training.optimizer import StepRule
+from gridids_flwr.training.settings import TrainingSettings
 from gridids_flwr.training.weighting import Weighting
 
 CHUNK_ROWS = 8192
@@ -27,23 +27,27 @@ class Chunk(NamedTuple):
     steps: Array
 
 
-def steps_in_a_round(config: Config, rows: int, encoder: Encoder) -> int:
-    if config.local_steps or config.private:  # a private step count must not depend on the rows
-        return config.local_steps or 1
-    if config.local_epochs:
-        return config.local_epochs * math.ceil(rows / config.batch_size)
-    return int(np.clip(encoder.site_rows**0.5 * 90 / config.batch_size, 10, 1500))
+def steps_in_a_round(settings: TrainingSettings, rows: int, encoder: Encoder) -> int:
+    if (
+        settings.local_steps or settings.privacy.epsilon
+    ):  # a private step count must not depend on the rows
+        return settings.local_steps or 1
+    if settings.local_epochs:
+        return settings.local_epochs * math.ceil(rows / settings.batch_size)
+    return int(np.clip(encoder.site_rows**0.5 * 90 / settings.batch_size, 10, 1500))
 
 
-def longest_update(config: Config, encoder: Encoder, number: int, weights: int) -> float:
+def longest_update(
+    settings: TrainingSettings, encoder: Encoder, number: int, weights: int
+) -> float:
     """The length of a random walk of a mean site's steps in round `number`.
 
     Honest meters keep within it, so however odd their rows, the screen never leaves them out.
     """
-    if not (config.defence and config.family in TIERED):
+    if not (settings.defence and settings.pattern.screened):
         return math.inf
-    steps = steps_in_a_round(config, math.ceil(encoder.site_rows), encoder)
-    return StepRule.of(config, (number - 1) / config.rounds).rate * math.sqrt(steps * weights)
+    steps = steps_in_a_round(settings, math.ceil(encoder.site_rows), encoder)
+    return StepRule.of(settings, number).rate * math.sqrt(steps * weights)
 
 
 def shuffled(rows: int, steps: int, batch_size: int, random: Random) -> Iterator[Array]:

@@ -8,12 +8,12 @@ from typing import Self
 import numpy as np
 
 from gridids_flwr.arrays import Array, Random
-from gridids_flwr.config import Config
 from gridids_flwr.data.encoding.encoder import Encoded, Encoder
 from gridids_flwr.models.network import network_for
 from gridids_flwr.training import batches
 from gridids_flwr.training.loop import row_losses, trainer_for
 from gridids_flwr.training.optimizer import Moments, StepRule
+from gridids_flwr.training.settings import TrainingSettings
 from gridids_flwr.training.weighting import Weighting
 
 # A site with one class is soon right about all its rows. With Keras's epsilon, Adam would scale its
@@ -23,18 +23,18 @@ SKEWED_EPSILON = 1e-4
 
 @dataclass
 class Learner:
-    config: Config
+    settings: TrainingSettings
     encoder: Encoder
     rows: Encoded
 
     def __post_init__(self) -> None:
-        self.trainer = trainer_for(network_for(self.config, self.encoder))
-        self.weighting = Weighting.of(self.rows, self.encoder, self.config)
+        self.trainer = trainer_for(network_for(self.settings.model, self.encoder))
+        self.weighting = Weighting.of(self.rows, self.encoder, self.settings)
         # Among skewed sites, one that took more steps would drag the average its way.
         rows = len(self.rows)
         if self.weighting.skewed:
             rows = min(math.ceil(self.encoder.site_rows), 20 * rows)  # the mean may be a lie
-        self.steps = batches.steps_in_a_round(self.config, rows, self.encoder)
+        self.steps = batches.steps_in_a_round(self.settings, rows, self.encoder)
 
     @property
     def counts_as(self) -> int:
@@ -47,7 +47,7 @@ class Learner:
 
     def relabelled(self, rows: Encoded) -> Self:
         """For an attacker's rows, without the skew correction that would undo their labels."""
-        return replace(self, config=replace(self.config, skew_correction=False), rows=rows)
+        return replace(self, settings=replace(self.settings, skew_correction=False), rows=rows)
 
     def train(
         self, weights: Array, moments: Moments | None, rule: StepRule, random: Random
@@ -74,11 +74,11 @@ class Learner:
         )
 
     def _chunks(self, steps: int, random: Random) -> Iterator[batches.Chunk]:
-        for order in batches.shuffled(len(self.rows), steps, self.config.batch_size, random):
+        for order in batches.shuffled(len(self.rows), steps, self.settings.batch_size, random):
             yield from batches.chunks(self.weighting, order)
 
     def _jittered(self, chunk: batches.Chunk, random: Random) -> batches.Chunk:
-        if self.config.jitter:
+        if self.settings.jitter:
             numbers = chunk.numbers[: int(chunk.steps)]
-            numbers += self.config.jitter * (2 * random.random(numbers.shape, np.float32) - 1)
+            numbers += self.settings.jitter * (2 * random.random(numbers.shape, np.float32) - 1)
         return chunk

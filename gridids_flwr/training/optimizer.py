@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gridids_flwr.arrays import Array
-from gridids_flwr.config import Config
+from gridids_flwr.training.settings import TrainingSettings
 
 BETA_1, BETA_2, EPSILON = 0.9, 0.999, 1e-7
 
@@ -33,11 +33,15 @@ class StepRule:
     epsilon: float = EPSILON
 
     @classmethod
-    def of(cls, config: Config, progress: float, proximal: float = 0.0) -> StepRule:
-        """`progress` runs from 0 in the first round toward 1."""
-        fall = (1 + math.cos(math.pi * progress)) / 2 if config.schedule == "cosine" else 1
+    def of(cls, settings: TrainingSettings, number: int, proximal: float = 0.0) -> StepRule:
+        """The rule of round `number`."""
+        progress = (number - 1) / settings.rounds
+        fall = (1 + math.cos(math.pi * progress)) / 2 if settings.schedule == "cosine" else 1
         return cls(
-            config.learning_rate * fall, config.optimizer == "sign", config.weight_decay, proximal
+            settings.learning_rate * fall,
+            settings.optimizer == "sign",
+            settings.weight_decay,
+            proximal,
         )
 
     def as_array(self) -> Array:

@@ -14,9 +14,9 @@ from gridids_flwr.wire import MalformedError
 
 class PrivateLearner(Learner):
     def __post_init__(self) -> None:
-        self.trainer = trainer_for(network_for(self.config, self.encoder))
+        self.trainer = trainer_for(network_for(self.settings.model, self.encoder))
         self.weighting = Weighting.even(self.rows, self.encoder)
-        self.steps = self.config.local_steps or 1
+        self.steps = self.settings.local_steps or 1
 
     @property
     def labelled(self) -> bool:
@@ -36,16 +36,20 @@ class PrivateLearner(Learner):
 
         It is not divided by the batch's size, which is private; no optimiser here minds the scale.
         """
-        mechanism, _ = self.config.mechanism()
+        mechanism, _ = self.settings.privacy.mechanism()
         total = self.clipped_sum(weights, privacy.poisson_batch(len(self.rows), mechanism.rate))
-        return total + privacy.gaussian_noise(len(total), mechanism.noise * self.config.clip_norm)
+        return total + privacy.gaussian_noise(
+            len(total), mechanism.noise * self.settings.privacy.clip_norm
+        )
 
     def clipped_sum(self, weights: Array, chosen: Array) -> Array:
-        size = self.config.batch_size
+        size = self.settings.batch_size
         order = np.pad(chosen, (0, -len(chosen) % size), constant_values=-1).reshape(-1, size)
         chunks = batches.chunks(self.weighting, order, per_row=True)
         offsets = self.weighting.offsets
-        return self.trainer.gradient(weights, chunks, offsets, clip_norm=self.config.clip_norm)
+        return self.trainer.gradient(
+            weights, chunks, offsets, clip_norm=self.settings.privacy.clip_norm
+        )
 
     def loss(self, weights: Array) -> float:
         raise MalformedError("a private site gives no loss")

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from gridids_flwr.arrays import Array
-from gridids_flwr.config import Config
 from gridids_flwr.data.encoding.encoder import Encoded, Encoder
+from gridids_flwr.training.settings import TrainingSettings
 
 OVERALL_MIX, LARGEST_RATIO = 0.05, 1.5
 SKEWED = 0.2  # the share of rows that would have to change class to give the overall mix
@@ -23,13 +23,13 @@ class Weighting:
     skewed: bool  # far from the overall mix of classes, and to be averaged under a server
 
     @classmethod
-    def of(cls, rows: Encoded, encoder: Encoder, config: Config) -> Weighting:
-        weights = _loss_weights(rows, encoder, config)
-        if not (config.skew_correction and encoder.classes and encoder.class_shares):
+    def of(cls, rows: Encoded, encoder: Encoder, settings: TrainingSettings) -> Weighting:
+        weights = _loss_weights(rows, encoder, settings)
+        if not (settings.skew_correction and encoder.classes and encoder.class_shares):
             return cls(rows, weights, np.zeros(len(encoder.classes), np.float32), len(rows), False)
         overall = np.array(encoder.class_shares)
         own = np.bincount(rows.labels + 1, minlength=len(overall) + 1)[1:] + 0.01
-        skewed = config.averaged and _is_skewed(own, overall)
+        skewed = settings.pattern.averaged and _is_skewed(own, overall)
         counts_as = _rows_by_rarity(rows.labels, overall) if skewed else len(rows)
         return cls(rows, weights, _logit_offsets(own, overall), counts_as, skewed)
 
@@ -41,14 +41,14 @@ class Weighting:
         return cls(rows, weights, np.zeros(len(encoder.classes), np.float32), 1, False)
 
 
-def _loss_weights(rows: Encoded, encoder: Encoder, config: Config) -> Array:
+def _loss_weights(rows: Encoded, encoder: Encoder, settings: TrainingSettings) -> Array:
     by_class = np.ones(len(encoder.classes))
     if encoder.classes and encoder.class_shares:
-        by_class = _class_weights(np.array(encoder.class_shares), config.balance)
+        by_class = _class_weights(np.array(encoder.class_shares), settings.balance)
     in_classes = np.append(by_class, 0)[rows.labels]
     in_novelty = normal = encoder.presumed_normal(rows.labels)
-    if encoder.classes and config.false_alarm_rate:
-        in_classes = in_classes * _rarity_among(rows, normal, config.balance)
+    if encoder.classes and settings.model.false_alarm_rate:
+        in_classes = in_classes * _rarity_among(rows, normal, settings.balance)
         in_novelty = normal * _rarity_among(rows, normal, 0.5)
     return np.stack([in_classes, np.ones(len(rows)), in_novelty], 1).astype(np.float32)
 

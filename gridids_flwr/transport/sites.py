@@ -13,7 +13,6 @@ from typing import Any
 from flwr.app import Message
 from flwr.serverapp import Grid
 
-from gridids_flwr.config import Config
 from gridids_flwr.errors import InputError, RunError
 from gridids_flwr.transport import flower
 from gridids_flwr.transport.grid import BAD_INPUT, FAILED, Refusal, StreamingGrid, call, reply
@@ -59,15 +58,19 @@ class Answers:
 
 class SiteGrid(StreamingGrid):
     def __init__(
-        self, supernodes: Grid, config: Config, owners: dict[int, int] | None = None
+        self,
+        supernodes: Grid,
+        keys: dict[str, Any],
+        sites: int,
+        owners: dict[int, int] | None = None,
     ) -> None:
         super().__init__()
-        self._supernodes, self._config, self._owners = supernodes, config, owners
+        self._supernodes, self._keys, self._sites, self._owners = supernodes, keys, sites, owners
         self._run_name = secrets.token_hex(8)
         self.states: dict[int, bytes] = {}
 
     def get_node_ids(self) -> list[int]:
-        return list(range(self._config.learners))
+        return list(range(self._sites))
 
     def exchange(self, messages: list[Message]) -> Iterator[Message]:
         hosts = sorted(self._supernodes.get_node_ids())
@@ -109,7 +112,7 @@ class SiteGrid(StreamingGrid):
         ]
         return Bundle(
             self._run_name,
-            self._config.as_run_config(),
+            self._keys,
             list(map(flower.serialise, contents.values())),
             requests,
         )

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from gridids_flwr.config import GOSSIP
 from gridids_flwr.data.sets import msu_ornl
 from gridids_flwr.data.sets.catalogue import locate
 from gridids_flwr.errors import InputError
+from gridids_flwr.pattern import GOSSIP
+from gridids_flwr.presets import resolution
 from gridids_flwr.report import plots, sections, statistics
 from gridids_flwr.report.page import Section
 from gridids_flwr.report.tables import Table
-from simulations import settings
 from simulations.grid import Cell
 from simulations.papers.study import (
     RECIPES,
@@ -69,11 +69,10 @@ _MEASURES = {
 
 def _files(given: Mapping[str, Any]) -> dict[str, list[Path]]:
     """The files at hand for each labelling. Where columns differ, those like the longest file."""
-    found = {
-        f
-        for labelling in _LABELLINGS
-        for f in locate(settings.resolve({**given, "preset": "gossip", "labelling": labelling}))[0]
-    }
+    configs = (
+        resolution.resolve({**given, "preset": "gossip", "labelling": n}) for n in _LABELLINGS
+    )
+    found = {file for config in configs for file in locate(config.data, config.split)[0]}
     read = {}
     for file in sorted(found, key=lambda file: (len(file.name), file)):
         if file.suffix.lower() != ".tsv" or len(found) == 1:

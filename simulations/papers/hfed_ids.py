@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gridids_flwr.config import CLASSICAL
+from gridids_flwr.models.settings import CLASSICAL
 from gridids_flwr.report import plots, sections
 from gridids_flwr.report.page import Section
 from gridids_flwr.report.tables import Table

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from gridids_flwr.presets import resolution
 from gridids_flwr.report.result import Result, Scores
-from simulations import settings
 from simulations.batch import Batch
 from simulations.grid import Cell
 
@@ -22,7 +22,7 @@ Reader = Callable[[Scores], float | None]
 
 
 def cell(names: dict[str, str], keys: Mapping[str, Any]) -> Cell:
-    return Cell(names, [settings.resolve(keys, strict=False)])
+    return Cell(names, [resolution.resolve(keys, strict=False)])
 
 
 @dataclass(frozen=True)

@@ -12,10 +12,10 @@ import numpy as np
 
 from gridids_flwr import wire
 from gridids_flwr.arrays import Array
-from gridids_flwr.config import Config
 from gridids_flwr.data.encoding import cuts, histograms, pca
 from gridids_flwr.data.encoding.encoder import Encoder
 from gridids_flwr.data.encoding.histograms import Sums, tally_of
+from gridids_flwr.data.encoding.settings import EncoderSettings
 from gridids_flwr.data.encoding.survey import Survey, agree_on_schema, survey
 from gridids_flwr.data.reading import cells
 from gridids_flwr.data.reading.records import Records, require
@@ -38,31 +38,33 @@ class Proposal:
         return self.stage == AGREED
 
 
-def first_proposal(config: Config) -> Proposal:
-    schema = DATASETS[config.dataset].schema
+def first_proposal(settings: EncoderSettings) -> Proposal:
+    schema = DATASETS[settings.data.dataset].schema
     if schema is None:
         return Proposal(SURVEY, Encoder(numbers=(), classes=(), normal=()))
-    return _after_schema(schema, config, sites=0)
+    return _after_schema(schema, settings, sites=0)
 
 
-def public_encoder(columns: Iterable[str], config: Config) -> Encoder:
+def public_encoder(columns: Iterable[str], settings: EncoderSettings) -> Encoder:
     """A private run's encoder: the data set's own schema, for those of `columns` that it has."""
-    return DATASETS[config.dataset].schema or msu_ornl.schema(columns, [], config.labelling)
+    return DATASETS[settings.data.dataset].schema or msu_ornl.schema(
+        columns, [], settings.data.labelling
+    )
 
 
-def _after_schema(schema: Encoder, config: Config, *, sites: int) -> Proposal:
-    if config.encoder != "quantile":
+def _after_schema(schema: Encoder, settings: EncoderSettings, *, sites: int) -> Proposal:
+    if settings.encoder != "quantile":
         plain = tuple(replace(n, bins=1) for n in schema.numbers if not n.angle_from)
         schema = replace(schema, numbers=plain, binned=False)
-    if config.private:  # the public knots cost no privacy
+    if settings.private:  # the public knots cost no privacy
         return Proposal(AGREED, schema, sites=sites)
     return Proposal(FIRST_COUNT, schema, [histograms.FIRST_EDGES] * len(schema.numbers), sites)
 
 
-def summarise(proposal: Proposal, rows: Records, config: Config) -> bytes:
+def summarise(proposal: Proposal, rows: Records, settings: EncoderSettings, site: int = 0) -> bytes:
     """What one site says of its training rows in this pass."""
     if proposal.stage == SURVEY:
-        return wire.pack(survey(rows, config))
+        return wire.pack(replace(survey(rows, settings.data), site=site))
     encoder = proposal.encoder
     require(rows.table, encoder.columns)
     values, _ = encoder.read_numbers(rows.table)
@@ -87,7 +89,7 @@ def summarise(proposal: Proposal, rows: Records, config: Config) -> bytes:
     return histograms.packed_counts(np.concatenate(counts))
 
 
-def advance(proposal: Proposal, summaries: Iterable[bytes], config: Config) -> Proposal:
+def advance(proposal: Proposal, summaries: Iterable[bytes], settings: EncoderSettings) -> Proposal:
     """The next proposal. A summary that is malformed is passed over."""
     encoder = proposal.encoder
     if proposal.stage == SURVEY:
@@ -95,9 +97,9 @@ def advance(proposal: Proposal, summaries: Iterable[bytes], config: Config) -> P
         for summary in summaries:
             with suppress(wire.MalformedError):
                 surveys.append(wire.unpack(Survey, summary))
-        if config.private:
-            surveys = [Survey.of_names(survey.columns) for survey in surveys]
-        return _after_schema(agree_on_schema(surveys, config), config, sites=len(surveys))
+        if settings.private:
+            surveys = [Survey.of_names(survey.columns, survey.site) for survey in surveys]
+        return _after_schema(agree_on_schema(surveys, settings.data), settings, sites=len(surveys))
     if proposal.stage == MOMENTS:
         tally = tally_of(summaries, (len(encoder.inputs) + 1,) * 2)
         axes = pca.principal_axes(tally.total)
@@ -108,7 +110,7 @@ def advance(proposal: Proposal, summaries: Iterable[bytes], config: Config) -> P
         tally = tally_of(summaries, (len(encoder.classes), sum(sizes)))
         totals = (
             histograms.fair(tally.guarded(), tally.total, tally.sites)
-            if config.defence
+            if settings.defence
             else tally.total
         )
         numbers = map(
@@ -119,10 +121,12 @@ def advance(proposal: Proposal, summaries: Iterable[bytes], config: Config) -> P
             strict=True,
         )
         return Proposal(AGREED, replace(encoder, numbers=tuple(numbers)), sites=tally.sites)
-    return _after_counts(proposal, summaries, config)
+    return _after_counts(proposal, summaries, settings)
 
 
-def _after_counts(proposal: Proposal, summaries: Iterable[bytes], config: Config) -> Proposal:
+def _after_counts(
+    proposal: Proposal, summaries: Iterable[bytes], settings: EncoderSettings
+) -> Proposal:
     encoder, columns = proposal.encoder, len(proposal.edges)
     sizes = [
         len(encoder.classes) + 1,
@@ -131,7 +135,7 @@ def _after_counts(proposal: Proposal, summaries: Iterable[bytes], config: Config
         *(len(edges) - 1 for edges in proposal.edges),
     ]
     tally = tally_of(summaries, (sum(sizes),))
-    guarded = tally.guarded() if config.defence else tally.total
+    guarded = tally.guarded() if settings.defence else tally.total
     both = np.split(np.stack([guarded, tally.total - guarded]), np.cumsum(sizes)[:-1], axis=1)
     (labels, lone_labels), (missing, _), (infinite, _), *counts = both
 
@@ -162,18 +166,22 @@ def _after_counts(proposal: Proposal, summaries: Iterable[bytes], config: Config
         site_rows=float(labels.sum() / tally.sites),
     )
     cells_by_class = len(encoder.classes) * columns * cuts.SHARED_BINS
-    if config.dataset == "table" and encoder.binned and 0 < cells_by_class <= MOST_COUNTS_BY_CLASS:
+    if (
+        settings.data.dataset == "table"
+        and encoder.binned
+        and 0 < cells_by_class <= MOST_COUNTS_BY_CLASS
+    ):
         edges = [
             histograms.thin(proposal.edges[i], shares(i, 16), cuts.SHARED_BINS)
             for i in range(columns)
         ]
         return Proposal(BY_CLASS, encoder, edges, tally.sites)
-    return Proposal(MOMENTS if config.encoder == "pca" else AGREED, encoder, sites=tally.sites)
+    return Proposal(MOMENTS if settings.encoder == "pca" else AGREED, encoder, sites=tally.sites)
 
 
-def agree_alone(rows: Records, config: Config) -> Encoder:
+def agree_alone(rows: Records, settings: EncoderSettings) -> Encoder:
     """The encoder of a single holder of rows."""
-    proposal = first_proposal(config)
+    proposal = first_proposal(settings)
     while not proposal.agreed:
-        proposal = advance(proposal, [summarise(proposal, rows, config)], config)
+        proposal = advance(proposal, [summarise(proposal, rows, settings)], settings)
     return proposal.encoder

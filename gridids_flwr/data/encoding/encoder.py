@@ -1,13 +1,12 @@
 """The encoder: a stateless function from one row to the model's inputs."""
 
-import hashlib
 from dataclasses import dataclass, field
 from functools import cached_property
 
-import msgspec
 import numpy as np
 import pyarrow as pa
 
+from gridids_flwr import wire
 from gridids_flwr.arrays import Array
 from gridids_flwr.data.reading import cells, names
 from gridids_flwr.data.reading.records import Records, by_key, require
@@ -76,12 +75,13 @@ class Encoder:
     projection: Projection | None = None
     positional: tuple[str, ...] = ()  # the columns of a file with no header
     left_out: dict[str, str] = field(default_factory=dict)  # column: why
+    sites_left_out: dict[int, str] = field(default_factory=dict)  # site: why
     class_shares: tuple[float, ...] = ()
     site_rows: float = 0.0  # a site's mean training rows; 0 where that is private
 
     @cached_property
     def hash(self) -> str:
-        return hashlib.sha256(msgspec.json.encode(self)).hexdigest()[:16]
+        return wire.digest(self)
 
     @cached_property
     def columns(self) -> list[str]:

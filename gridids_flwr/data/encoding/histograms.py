@@ -8,7 +8,7 @@ import numpy as np
 
 from gridids_flwr import wire
 from gridids_flwr.arrays import Array
-from gridids_flwr.errors import NoSummaryError
+from gridids_flwr.errors import NoAnswerError
 
 _POWERS = 2.0 ** np.arange(-20, 64)
 FIRST_EDGES = np.r_[-3.5e38, -_POWERS[::-4], 0.0, _POWERS, 3.5e38]
@@ -61,16 +61,20 @@ def packed_counts(counts: Array) -> bytes:
     return wire.pack(Sums(counts.astype(np.min_scalar_type(counts.max(initial=0)))))
 
 
+def are_counts(values: Array) -> bool:
+    return bool(((values >= 0) & (values < np.float64(1e15))).all())
+
+
 def tally_of(summaries: Iterable[bytes], shape: tuple[int, ...]) -> Tally:
     """The sum of those summaries that hold non-negative numbers of this shape."""
     tally = Tally()
     for summary in summaries:
         with suppress(wire.MalformedError):
             values = wire.unpack(Sums, summary).values
-            if values.shape == shape and ((values >= 0) & (values < np.float64(1e15))).all():
+            if values.shape == shape and are_counts(values):
                 tally.add(values.astype(np.float64))
     if not tally.sites:
-        raise NoSummaryError
+        raise NoAnswerError("no site sent a usable summary")
     return tally
 
 

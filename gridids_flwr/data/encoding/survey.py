@@ -1,27 +1,30 @@
 """The first summary of a user's table, from which sites agree on its types and classes."""
 
-from collections import Counter
+from collections import ChainMap, Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow.compute as pc
 
 from gridids_flwr.arrays import Array
-from gridids_flwr.config import Config, listed
 from gridids_flwr.data.encoding.encoder import Category, Encoder, Number
 from gridids_flwr.data.reading import cells, names
 from gridids_flwr.data.reading.cells import Column
 from gridids_flwr.data.reading.layout import MAX_COLUMNS
 from gridids_flwr.data.reading.records import Records
 from gridids_flwr.data.sets import msu_ornl
-from gridids_flwr.errors import InputError, NoSummaryError
+from gridids_flwr.data.sets.settings import DataSettings
+from gridids_flwr.errors import InputError, NoAnswerError
+from gridids_flwr.keys import listed
 from gridids_flwr.wire import MalformedError
 
 MIN_WORD_COUNT = 3
 MAX_WORDS = 100
 MAX_WORD_LENGTH = 200
 MAX_CLASSES = 200
+MOST_LACKING = 0.25
+_INPUTS = ("number", "category")
 BENIGN = ("normal", "benign", "natural", "noevents", "no attack", "none", "-", "0", "false")
 _LOOKS = {
     "address": r"(?i)^\s*(\d{1,3}(\.\d{1,3}){3}"
@@ -42,6 +45,7 @@ class Survey:
     rows: int
     columns: dict[str, ColumnFacts]
     labels: dict[str, int]
+    site: int = -1  # by its own word, and only to name it
 
     def __post_init__(self) -> None:
         lists = [self.labels, *(facts.words for facts in self.columns.values())]
@@ -49,15 +53,15 @@ class Survey:
             raise MalformedError("a survey past the limits")
 
     @classmethod
-    def of_names(cls, columns: Iterable[str]) -> Survey:
+    def of_names(cls, columns: Iterable[str], site: int) -> Survey:
         """Only the names of the columns, which no row can change."""
-        return cls(0, dict.fromkeys(columns, ColumnFacts("number", {})), {})
+        return cls(0, dict.fromkeys(columns, ColumnFacts("number", {})), {}, site)
 
 
-def survey(rows: Records, config: Config) -> Survey:
+def survey(rows: Records, settings: DataSettings) -> Survey:
     columns = {}
     for name in rows.table.column_names:
-        kind = _kind(name, rows.table[name], config)
+        kind = _kind(name, rows.table[name], settings)
         columns[name] = ColumnFacts(
             kind, _common_words(rows.table[name]) if kind == "category" else {}
         )
@@ -78,18 +82,18 @@ def count_labels(column: Column) -> dict[str, int]:
     return dict(labels)
 
 
-def _kind(name: str, column: Column, config: Config) -> str:
+def _kind(name: str, column: Column, settings: DataSettings) -> str:
     role = names.role(name)
-    if names.find(name, listed(config.ignore)):
+    if names.find(name, listed(settings.columns.ignore)):
         return "ignored as asked"
-    if names.find(name, listed(config.site_column)):
+    if names.find(name, listed(settings.columns.site_column)):
         return "names the site"
     values, unreadable = cells.as_numbers(column)
     numeric = unreadable is None
     if numeric and np.isnan(values).all():
         return "blank"
     kind = "number" if numeric and role != "service port" else "category"
-    if names.find(name, listed(config.keep)):
+    if names.find(name, listed(settings.columns.keep)):
         return kind
     if role in _IDENTIFIERS:
         return f"identifier ({role})"
@@ -131,22 +135,17 @@ def _common_words(column: Column) -> dict[str, int]:
     return {w: n for w, n in common if n >= MIN_WORD_COUNT and len(w) <= MAX_WORD_LENGTH}
 
 
-def agree_on_schema(surveys: Iterable[Survey], config: Config) -> Encoder:
+def agree_on_schema(surveys: Iterable[Survey], settings: DataSettings) -> Encoder:
     """Columns, types, vocabularies and classes. The knots come from later passes."""
     sites = list(surveys)
     if not sites:
-        raise NoSummaryError
-    holders = Counter(names.key(name) for site in sites for name in site.columns)
-    usual = {key for key, count in holders.items() if 2 * count > len(sites)}
-    # A site with another table altogether must not take the others' columns away.
-    sites = [
-        s for s in sites if 2 * len(usual & set(map(names.key, s.columns))) > len(usual)
-    ] or sites
-    if config.dataset == "msu-ornl":
+        raise NoAnswerError("no site sent a usable summary")
+    sites, sites_left_out = _alike(sites)
+    if settings.dataset == "msu-ornl":
         shared = set.intersection(*(set(map(names.key, site.columns)) for site in sites))
-        return msu_ornl.schema(
-            shared, [label for site in sites for label in site.labels], config.labelling
-        )
+        labels = [label for site in sites for label in site.labels]
+        schema = msu_ornl.schema(shared, labels, settings.labelling)
+        return replace(schema, sites_left_out=sites_left_out)
     columns: dict[str, tuple[str, list[ColumnFacts]]] = {}
     for site in sites:
         for name, facts in site.columns.items():
@@ -165,7 +164,7 @@ def agree_on_schema(surveys: Iterable[Survey], config: Config) -> Encoder:
             left_out[name] = kind
     if not numbers and not categories:
         raise InputError("the sites share no column to train on")
-    classes, normal = agree_on_classes([site.labels for site in sites], config)
+    classes, normal = agree_on_classes([site.labels for site in sites], settings)
     bins = int(np.clip(sum(site.rows for site in sites) ** 0.5 / 4, 8, 32))
     return Encoder(
         numbers=tuple(Number(name, bins) for name in numbers),
@@ -173,7 +172,32 @@ def agree_on_schema(surveys: Iterable[Survey], config: Config) -> Encoder:
         classes=classes,
         normal=normal,
         left_out=left_out,
+        sites_left_out=sites_left_out,
     )
+
+
+def _alike(sites: list[Survey]) -> tuple[list[Survey], dict[int, str]]:
+    """Those that have three quarters of the usual inputs, and what each of the others lacks. A
+    site with another table must not take the others' columns away."""
+    inputs = [
+        {names.key(name): name for name, facts in site.columns.items() if facts.kind in _INPUTS}
+        for site in sites
+    ]
+    holders, spellings = Counter(key for own in inputs for key in own), ChainMap(*inputs)
+    usual = {key for key, count in holders.items() if 2 * count > len(sites)}
+    alike, left_out = [], {}
+    for site in sites:
+        lacking = sorted(usual - set(map(names.key, site.columns)))
+        if len(lacking) <= MOST_LACKING * len(usual):
+            alike.append(site)
+        else:
+            left_out[site.site] = (
+                f"it lacks {len(lacking)} of the {len(usual)} inputs that most sites have, "
+                f"such as {spellings[lacking[0]][:MAX_WORD_LENGTH]!r}"
+            )
+    if not alike:
+        raise InputError("every site lacks over a quarter of the inputs that most sites have")
+    return alike, left_out
 
 
 def _vocabulary(reports: list[ColumnFacts]) -> tuple[str, ...]:
@@ -187,7 +211,7 @@ def _vocabulary(reports: list[ColumnFacts]) -> tuple[str, ...]:
 
 
 def agree_on_classes(
-    sites: list[dict[str, int]], config: Config
+    sites: list[dict[str, int]], settings: DataSettings
 ) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """All classes, and the benign ones, from each site's counts of labels."""
     spellings: dict[str, str] = {}
@@ -196,7 +220,7 @@ def agree_on_classes(
             spellings.setdefault(cells.label_word(label), label)
     ordered = sorted(spellings, key=names.natural_order)[:MAX_CLASSES]
     classes = tuple(spellings[word] for word in ordered)
-    benign = [cells.label_word(word) for word in listed(config.normal)]
+    benign = [cells.label_word(word) for word in listed(settings.columns.normal)]
     if not benign:
         # "0" or "-" is taken for benign only where no label says so in words.
         in_words = [word for word in BENIGN[:5] if word in spellings]
@@ -206,8 +230,8 @@ def agree_on_classes(
     normal = tuple(name for name in classes if cells.label_word(name) in benign)
     if classes and (not normal or len(normal) < len(set(benign))):
         asked = (
-            f"normal={config.normal!r} does not match"
-            if config.normal
+            f"normal={settings.columns.normal!r} does not match"
+            if settings.columns.normal
             else "cannot tell the benign one among"
         )
         raise InputError(

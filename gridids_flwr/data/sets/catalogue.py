@@ -10,11 +10,12 @@ import platformdirs
 from pyarrow import csv
 
 from gridids_flwr.arrays import Random, seeded
-from gridids_flwr.config import Config
 from gridids_flwr.data.encoding.encoder import Encoder
 from gridids_flwr.data.reading.reader import table_files
 from gridids_flwr.data.reading.records import Records
 from gridids_flwr.data.sets import demo_meters, demo_pmu, msu_ornl, nsl_kdd, own_table
+from gridids_flwr.data.sets.settings import DataSettings
+from gridids_flwr.data.splitting.settings import SplitSettings
 from gridids_flwr.errors import InputError
 
 ROWS_A_PART = 100_000
@@ -22,7 +23,7 @@ ROWS_A_PART = 100_000
 
 @dataclass(frozen=True)
 class Dataset:
-    read: Callable[[Path, Config], Records]
+    read: Callable[[Path, DataSettings], Records]
     schema: Encoder | None = None  # None: sites first tell each other their columns
     generate: Callable[[int, Random], Records] | None = None
 
@@ -38,7 +39,7 @@ DATASETS = {
         msu_ornl.schema(msu_ornl.FEATURES, [], "three-class"),
         demo_pmu.generate,
     ),
-    "table": Dataset(own_table.read),
+    "table": Dataset(lambda path, settings: own_table.read(path, settings.columns)),
 }
 
 
@@ -66,19 +67,19 @@ def default_folder(dataset: str) -> Path:
     return Path(os.environ.get("GRIDIDS_DATA") or platformdirs.user_cache_dir("gridids")) / dataset
 
 
-def locate(config: Config) -> tuple[list[Path], list[Path]]:
+def locate(settings: DataSettings, split: SplitSettings) -> tuple[list[Path], list[Path]]:
     """The files that hold training rows, and those that hold only test rows."""
-    tests = table_files(Path(config.test_data)) if config.test_data else []
-    path = Path(config.data) if config.data else default_folder(config.dataset)
-    if config.dataset == "nsl-kdd" and not path.is_file() and config.partition != "files":
+    tests = table_files(Path(settings.test_data)) if settings.test_data else []
+    path = Path(settings.data) if settings.data else default_folder(settings.dataset)
+    if settings.dataset == "nsl-kdd" and not path.is_file() and split.partition != "files":
         path /= nsl_kdd.TRAIN
-    elif config.dataset == "msu-ornl" and (path / config.labelling).is_dir():
-        path /= config.labelling
-    if config.split == "official" and not tests:
+    elif settings.dataset == "msu-ornl" and (path / settings.labelling).is_dir():
+        path /= settings.labelling
+    if split.split == "official" and not tests:
         tests = [path.with_name(nsl_kdd.TEST)]
     for needed in (path, *tests):
-        if not needed.exists() and config.dataset != "table":
+        if not needed.exists() and settings.dataset != "table":
             raise InputError(
-                f"{needed}: not found; run `gridids data fetch {config.dataset}`, or set --data"
+                f"{needed}: not found; run `gridids data fetch {settings.dataset}`, or set --data"
             )
     return [file for file in table_files(path) if file not in tests] or table_files(path), tests

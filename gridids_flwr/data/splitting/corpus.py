@@ -9,17 +9,17 @@ from pathlib import Path
 import numpy as np
 
 from gridids_flwr.arrays import Array, seeded
-from gridids_flwr.config import Config
 from gridids_flwr.data.reading import cells, names
 from gridids_flwr.data.reading.records import MAX_CELLS, Records, by_key, concatenate
 from gridids_flwr.data.sets import own_table
 from gridids_flwr.data.sets.catalogue import DATASETS, generate_in_parts, locate
+from gridids_flwr.data.sets.settings import DataSettings
 from gridids_flwr.data.splitting import digests, splits
+from gridids_flwr.data.splitting.settings import SplitSettings
 from gridids_flwr.errors import InputError
 from gridids_flwr.files import DataFile, sha256_of
 
 TRAIN, VALIDATION, TEST = 0, 1, 2
-_READ_KEYS = ("dataset", "label", "ignore", "keep", "site_column")
 _loading = threading.Lock()
 
 
@@ -67,69 +67,72 @@ class Holding:
         own = self.site is None or self.corpus.owners == self.site
         return self.corpus.rows.take(np.flatnonzero((self.corpus.use == TEST) & own))
 
+    def kept_for_thresholds(self, drawn: Array) -> Array:
+        """The training rows that set thresholds. A box may recall an earlier draw."""
+        return drawn
 
-def load(config: Config) -> Corpus:
+
+def load(data: DataSettings, settings: SplitSettings) -> Corpus:
     """A simulation's records, dealt to its sites."""
-    corpus = load_own(config, 0)
-    owners, site_names = _deal(corpus, config)
+    corpus = load_own(data, settings, 0)
+    owners, site_names = _deal(corpus, data, settings)
     return replace(corpus, owners=owners, site_names=site_names)
 
 
-def load_own(config: Config, first_file: int) -> Corpus:
+def load_own(data: DataSettings, settings: SplitSettings, first_file: int) -> Corpus:
     """The records of one holder. A box that holds only file number `first_file` of a folder
     splits it as a simulation of the whole folder would."""
-    files, tests = (
-        locate(config) if config.data or not DATASETS[config.dataset].generate else ([], [])
-    )
+    generates = not data.data and DATASETS[data.dataset].generate
+    files, tests = ([], []) if generates else locate(data, settings)
     stamps = tuple((file.stat().st_mtime_ns, file.stat().st_size) for file in files + tests)
-    keys = (
-        replace(Config(), **{key: getattr(config, key) for key in _READ_KEYS}) if files else config
-    )
     with _loading:
-        rows, sources, unshared = _read(keys, tuple(files + tests), stamps)
+        if files:  # under one key, wherever the settings say that they lie
+            anywhere = replace(data, data=None, test_data=None)
+            rows, sources, unshared = _read(anywhere, tuple(files + tests), stamps)
+        else:
+            count = math.ceil(settings.sites * data.site_rows / (1 - settings.test_share))
+            rows, unshared = _generated(data.dataset, count, settings.seed), []
+            sources = [DataFile(f"{data.dataset} (synthetic)", "", len(rows))]
     ends = np.cumsum([source.rows for source in sources])
-    hashed = config.split == "hash"
-    parts = np.split(row_digests(rows, config) if hashed else label_ids(rows.labels), ends[:-1])
+    hashed = settings.split == "hash"
+    parts = np.split(
+        row_digests(rows, data.dataset) if hashed else label_ids(rows.labels), ends[:-1]
+    )
     own = len(sources) - len(tests)
-    uses = _split(parts[:own], config, first_file, tested=bool(tests))
+    uses = _split(parts[:own], settings, first_file, tested=bool(tests))
     use = np.concatenate(uses + [np.full(len(part), TEST) for part in parts[own:]]).astype(np.int8)
     return Corpus(rows, sources, use, np.zeros(len(use), np.int64), ["site 0"], unshared)
 
 
-def row_digests(rows: Records, config: Config) -> Array:
+def row_digests(rows: Records, dataset: str) -> Array:
     """Of the cells, without the label, which someone may correct later."""
-    schema, columns = DATASETS[config.dataset].schema, by_key(rows.table)
+    schema, columns = DATASETS[dataset].schema, by_key(rows.table)
     keys = map(names.key, schema.columns) if schema else columns
     return digests.of_rows(columns[key] for key in sorted(keys) if key in columns)
 
 
 @lru_cache(maxsize=1)
 def _read(
-    config: Config, files: tuple[Path, ...], _stamps: object
+    data: DataSettings, files: tuple[Path, ...], _stamps: object
 ) -> tuple[Records, list[DataFile], list[str]]:
-    if not files:
-        rows = generated(config)
-        return rows, [DataFile(f"{config.dataset} (synthetic)", "", len(rows))], []
-    parts = [DATASETS[config.dataset].read(file, config) for file in files]
+    parts = [DATASETS[data.dataset].read(file, data) for file in files]
     sources = [
         DataFile(str(file), sha256_of(file), len(part))
         for file, part in zip(files, parts, strict=True)
     ]
-    if config.dataset == "table":
-        own_table.check_named_columns(parts, config)
+    if data.dataset == "table":
+        own_table.check_named_columns(parts, data.columns)
     unshared = _unshared_columns(parts, sources)
     return concatenate(parts), sources, unshared
 
 
-def generated(config: Config) -> Records:
-    schema = DATASETS[config.dataset].schema
+@lru_cache(maxsize=1)
+def _generated(dataset: str, count: int, seed: int) -> Records:
+    schema = DATASETS[dataset].schema
     assert schema
-    count = math.ceil(config.sites * config.site_rows / (1 - config.test_share))
     if count * len(schema.columns) > MAX_CELLS:
         raise InputError(f"sites times site-rows passes the limit of {MAX_CELLS:,} cells")
-    return concatenate(
-        list(generate_in_parts(config.dataset, count, seeded(config.seed, "generate")))
-    )
+    return concatenate(list(generate_in_parts(dataset, count, seeded(seed, "generate"))))
 
 
 def _unshared_columns(parts: list[Records], sources: list[DataFile]) -> list[str]:
@@ -146,10 +149,12 @@ def _unshared_columns(parts: list[Records], sources: list[DataFile]) -> list[str
     )
 
 
-def hold_out(labels: Array, share: float, config: Config, purpose: str, *where: int) -> Array:
+def hold_out(
+    labels: Array, share: float, settings: SplitSettings, purpose: str, *where: int
+) -> Array:
     """A mask of `share` of the rows, drawn in the way of the run's split."""
-    random = seeded(config.seed, purpose, *where)
-    if config.split == "blocks":
+    random = seeded(settings.seed, purpose, *where)
+    if settings.split == "blocks":
         return splits.blocks(labels, share, random)
     return splits.random_rows(len(labels), share, random)
 
@@ -161,41 +166,45 @@ def label_ids(labels: cells.Column) -> Array:
     return ids[positions]
 
 
-def _split(parts: list[Array], config: Config, first_file: int, *, tested: bool) -> list[Array]:
+def _split(
+    parts: list[Array], settings: SplitSettings, first_file: int, *, tested: bool
+) -> list[Array]:
     """Each file's uses, from its rows' labels or, for `split=hash`, their digests."""
-    whole_files = splits.random_rows(len(parts), config.test_share, seeded(config.seed, "files"))
-    if config.split == "files" and not tested and whole_files.all():
+    whole_files = splits.random_rows(
+        len(parts), settings.test_share, seeded(settings.seed, "files")
+    )
+    if settings.split == "files" and not tested and whole_files.all():
         raise InputError("split=files needs a folder with more files than it holds out")
 
     def held(part: Array, share: float, purpose: str, position: int) -> Array:
-        if config.split == "hash":
-            return splits.by_hash(part, share, seeded(config.seed, purpose))
-        return hold_out(part, share, config, purpose, first_file + position)
+        if settings.split == "hash":
+            return splits.by_hash(part, share, seeded(settings.seed, purpose))
+        return hold_out(part, share, settings, purpose, first_file + position)
 
     uses = []
     for position, part in enumerate(parts):
         use = np.full(len(part), TRAIN)
         if not tested:
             by_file = np.full(len(part), whole_files[position])
-            by_rows = held(part, config.test_share, "test", position)
-            use[by_file if config.split == "files" else by_rows] = TEST
-        if config.validation and len(rest := np.flatnonzero(use == TRAIN)):
-            use[rest[held(part[rest], config.validation, "validation", position)]] = VALIDATION
+            by_rows = held(part, settings.test_share, "test", position)
+            use[by_file if settings.split == "files" else by_rows] = TEST
+        if settings.validation and len(rest := np.flatnonzero(use == TRAIN)):
+            use[rest[held(part[rest], settings.validation, "validation", position)]] = VALIDATION
         uses.append(use)
     return uses
 
 
-def _deal(corpus: Corpus, config: Config) -> tuple[Array, list[str]]:
+def _deal(corpus: Corpus, data: DataSettings, settings: SplitSettings) -> tuple[Array, list[str]]:
     training = corpus.use == TRAIN
     several_files = len(np.unique(corpus.origins[training])) > 1
-    usual = "files" if several_files and config.dataset == "table" else "iid"
-    partition = config.partition or ("column" if config.site_column else usual)
+    usual = "files" if several_files and settings.dataset == "table" else "iid"
+    partition = settings.partition or ("column" if data.columns.site_column else usual)
     if partition == "files":
         return _by_group(
             corpus.origins, [Path(source.name).name for source in corpus.sources], training
         )
     if partition == "column":
-        column = by_key(corpus.rows.table).get(names.key(config.site_column or ""))
+        column = by_key(corpus.rows.table).get(names.key(data.columns.site_column or ""))
         if column is None:
             raise InputError("partition=column needs --site-column, a column that every file has")
         words, positions = cells.as_words(column)
@@ -204,21 +213,21 @@ def _deal(corpus: Corpus, config: Config) -> tuple[Array, list[str]]:
         return _by_group(
             np.array([ordered[word] for word in stripped])[positions], list(ordered), training
         )
-    if config.sites > training.sum():
-        raise InputError(f"sites={config.sites} is more than the {training.sum()} training rows")
+    if settings.sites > training.sum():
+        raise InputError(f"sites={settings.sites} is more than the {training.sum()} training rows")
     labels = label_ids(corpus.rows.labels)
-    random = seeded(config.seed, "partition")
-    shares = random.dirichlet([config.alpha] * config.sites, labels.max() + 1)
+    random = seeded(settings.seed, "partition")
+    shares = random.dirichlet([settings.alpha] * settings.sites, labels.max() + 1)
     owners = np.zeros(len(labels), np.int64)
     for part in (training, ~training):  # held-out rows follow their site's mix of classes
         skewed = partition == "dirichlet"
         owners[part] = (
             splits.dirichlet(labels[part], shares, random)
             if skewed
-            else splits.iid(part.sum(), config.sites, random)
+            else splits.iid(part.sum(), settings.sites, random)
         )
-    owners[training] = splits.leave_no_site_empty(owners[training], config.sites)
-    return owners, [f"site {site}" for site in range(config.sites)]
+    owners[training] = splits.leave_no_site_empty(owners[training], settings.sites)
+    return owners, [f"site {site}" for site in range(settings.sites)]
 
 
 def _by_group(groups: Array, group_names: list[str], training: Array) -> tuple[Array, list[str]]:

@@ -2,19 +2,44 @@
 
 import shlex
 from collections import Counter
+from collections.abc import Sequence
 from functools import cache
 from importlib import metadata
 from pathlib import Path
 
 import numpy as np
 
-from gridids_flwr import __version__
-from gridids_flwr.config import SYNTHETIC, Config
+from gridids_flwr import __version__, wire
+from gridids_flwr.config import Config
 from gridids_flwr.data.encoding.encoder import Encoder
 from gridids_flwr.data.splitting import corpus
-from gridids_flwr.detection.model_file import TrainingFile
+from gridids_flwr.detection import profile
+from gridids_flwr.detection.model_file import Manifest, ModelFile, TrainingFile
 from gridids_flwr.exchange import topology
+from gridids_flwr.exchange.codecs import checked
+from gridids_flwr.exchange.messages import TrainedModel
 from gridids_flwr.report.result import Privacy, Result, Round
+
+
+def model_file(config: Config, trained: TrainedModel, files: Sequence[TrainingFile]) -> ModelFile:
+    from gridids_flwr.models import export  # TensorFlow, which an edge does without until now
+    from gridids_flwr.models.network import network_for
+
+    encoder = wire.unpack(Encoder, trained.encoder)
+    network = network_for(config.model, encoder)
+    weights = checked(trained.weights, network.size)
+    normal = profile.profile_of(trained.profile, encoder)
+    manifest = Manifest(
+        version=__version__,
+        config=config.as_keys(),
+        synthetic=config.data.synthetic,
+        files=list(files),
+        thresholds=profile.thresholds_for(normal, config.thresholds),
+        false_alarm_rate=config.thresholds.false_alarm_rate,
+        profile=normal,
+    )
+    keras, litert = export.as_keras(network, weights), export.as_litert(network, weights)
+    return ModelFile(manifest, encoder, keras, litert)
 
 
 def unscored_result(
@@ -22,17 +47,18 @@ def unscored_result(
 ) -> Result:
     distrusted = Counter(site for record in history for site in record.distrusted)
     counted = Counter(site for record in history for site in {*record.sites, *record.distrusted})
-    clusters = topology.clusters(config) if config.strategy == "hierarchical" else []
+    clusters = topology.clusters(config.federation) if config.pattern.has_edges else []
     return Result(
         config=config.as_keys(),
-        synthetic=config.dataset in SYNTHETIC,
+        synthetic=config.data.synthetic,
         parameters=parameters,
         privacy=_privacy(config),
         test=None,
         rounds=history,
         left_out=dict(encoder.left_out),
-        links=topology.peer_lists(config) if config.gossips else clusters,
-        attackers=sorted(topology.attackers(config)),
+        sites_left_out=dict(encoder.sites_left_out),
+        links=topology.peer_lists(config.gossip) if config.pattern.gossips else clusters,
+        attackers=sorted(topology.attackers(config.attack)),
         distrusted=sorted(site for site, count in distrusted.items() if 2 * count > counted[site]),
         command=command_line(config),
         versions=versions(),
@@ -64,8 +90,8 @@ def versions() -> dict[str, str]:
 def _privacy(config: Config) -> Privacy | None:
     if not config.private:
         return None
-    mechanism, epsilon = config.mechanism()
-    return Privacy(epsilon, config.delta, mechanism.noise, mechanism.steps)
+    mechanism, epsilon = config.privacy.mechanism()
+    return Privacy(epsilon, config.privacy.delta, mechanism.noise, mechanism.steps)
 
 
 def command_line(config: Config) -> str:
@@ -75,4 +101,6 @@ def command_line(config: Config) -> str:
         for key in config.set_by_user
         if key not in ("preset", "out", "resume")
     ]
-    return shlex.join(["gridids", "run", config.preset, *(word for flag in flags for word in flag)])
+    return shlex.join(
+        ["gridids", "run", config.run.preset, *(word for flag in flags for word in flag)]
+    )

@@ -1,20 +1,15 @@
-"""Checking one key and its value, wherever it came from."""
+"""A key and its value as a user wrote them, to the proper key and a typed value."""
 
-import math
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, get_args, get_type_hints
+from typing import Any
 
 from gridids_flwr import plugins
-from gridids_flwr.config import KEYS, Config
+from gridids_flwr.config import KEYS
 from gridids_flwr.errors import InputError, unknown
+from gridids_flwr.exchange.settings import TOPOLOGIES
 
 PATH_KEYS = ("out", "data", "test-data")
-TOPOLOGIES = ("complete", "ring", "regular")
-TYPES: dict[str, type] = {
-    name.replace("_", "-"): (get_args(hint) or [hint])[0]
-    for name, hint in get_type_hints(Config).items()
-}
 _TRUTH = {
     "true": True,
     "yes": True,
@@ -45,37 +40,27 @@ def proper(name: str) -> str:
 
 
 def _typed(key: str, value: Any) -> Any:
-    kind = TYPES[key]
-    if kind is str:
+    rule = KEYS[key]
+    if rule.kind is str:
         return ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value).strip()
-    if kind is bool:
-        if str(value).lower() not in _TRUTH:
-            raise InputError(f"{key}={value!r} must be true or false")
-        return _TRUTH[str(value).lower()]
+    if rule.kind is bool:
+        return _TRUTH.get(str(value).lower(), value)
     try:
         number = float(str(value))
     except ValueError:
-        number = math.nan
-    within = KEYS[key].within
-    low, high = map(float, within[1:-1].split(","))
-    above = number > low or (number == low and within[0] == "[")
-    below = number < high or (number == high and within[-1] == "]")
-    if not (above and below) or (kind is int and not number.is_integer()):
-        span = f"{within[0]}{low:,.12g}, {high:,.12g}{within[-1]}"
-        raise InputError(
-            f"{key}={value!r} must be a {'whole ' if kind is int else ''}number in {span}"
-        )
-    return kind(number)
+        raise rule.out_of_range(key, value) from None
+    typed = rule.kind(number) if number.is_integer() else number
+    if not rule.admits(typed):
+        raise rule.out_of_range(key, value)
+    return typed
 
 
 def _chosen(key: str, value: Any) -> Any:
     rule = KEYS[key]
-    if not rule.choices or (rule.plugin and ":" in value):
-        return value
-    spellings = {choice.lower(): choice for choice in reversed(rule.choices)}
-    if value not in rule.choices and value.lower() not in spellings:
-        raise unknown(key, value, rule.choices)
-    return value if value in rule.choices else spellings[value.lower()]
+    if rule.choices and value not in rule.choices:
+        value = next((choice for choice in rule.choices if choice.lower() == value.lower()), value)
+    rule.check(key, value)
+    return value
 
 
 def _located(key: str, value: Any, folder: Path) -> Any:

@@ -1,0 +1,34 @@
+"""Which records a run uses, and what it is told of their columns."""
+
+from dataclasses import dataclass
+
+from gridids_flwr.keys import Settings, key
+
+SYNTHETIC = ("demo-meters", "demo-pmu")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ColumnSettings(Settings):
+    label: str | None = key(None, "A table's label column, or 'none'; found by name if unset")
+    normal: str | None = key(None, "A table's benign labels, with commas")
+    ignore: str | None = key(None, "A table's columns to leave out, with commas")
+    keep: str | None = key(None, "A table's columns to use although they look like identifiers")
+    site_column: str | None = key(None, "The column of a table that names each row's site")
+
+
+@dataclass(frozen=True, kw_only=True)
+class DataSettings(Settings):
+    dataset: str = key(
+        "demo-meters", "The data set", choices=(*SYNTHETIC, "nsl-kdd", "msu-ornl", "table")
+    )
+    data: str | None = key(None, "A file or folder; named sets default to $GRIDIDS_DATA/<name>")
+    test_data: str | None = key(None, "A file or folder of test rows, in place of a split")
+    labelling: str = key(
+        "binary", "Which MSU-ORNL files to read", choices=("binary", "three-class", "scenario")
+    )
+    site_rows: int = key(400, "Training rows a site in the synthetic sets", within="[10, 1e6]")
+    columns: ColumnSettings
+
+    @property
+    def synthetic(self) -> bool:
+        return self.dataset in SYNTHETIC
