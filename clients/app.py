@@ -19,9 +19,9 @@ from gridids_flwr.data.splitting import corpus
 from gridids_flwr.data.splitting.corpus import Holding
 from gridids_flwr.errors import RunError, printable
 from gridids_flwr.process import close_ray, cores, reuse_memory
-from gridids_flwr.transport import flower
+from gridids_flwr.transport import flower_internals
 from gridids_flwr.transport.grid import BAD_INPUT, Refusal, body_of, reply
-from gridids_flwr.transport.ray_engine import CORES_A_WORKER
+from gridids_flwr.transport.ray_engine import CORES_A_WORKER, adapt_ray
 from gridids_flwr.transport.sites import Answer, Answers, Bundle, Hello, Request
 
 app = ClientApp()
@@ -35,9 +35,9 @@ def warm_up() -> None:
 
 
 # Under `flwr run`, Flower loads this module just before it starts Ray.
-if flower.starting_simulation():
+if flower_internals.starting_simulation():
     close_ray()
-    flower.adapt_ray(warm_up)
+    adapt_ray(warm_up)
 
 
 @app.query("hello")
@@ -48,9 +48,9 @@ def hello(message: Message, context: Context) -> Message:
 
 @app.train("bundle")
 def bundle(message: Message, context: Context) -> Message:
-    flower.allow_messages()
+    flower_internals.allow_messages()
     work = body_of(message.content, Bundle)
-    contents = list(map(flower.deserialise, work.contents))
+    contents = list(map(flower_internals.deserialise, work.contents))
 
     def play(request: Request) -> Answer:
         if "data" in context.node_config:
@@ -106,7 +106,7 @@ def _play_own(work: Bundle, request: Request, content: RecordDict, context: Cont
 def _answer(response: Response, state: bytes | None) -> Answer:
     if isinstance(response.reply, Refusal):
         return Answer(b"", response.reply, state)
-    return Answer(flower.serialise(response.reply), None, state)
+    return Answer(flower_internals.serialise(response.reply), None, state)
 
 
 def _log(error: Exception) -> None:

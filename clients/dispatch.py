@@ -34,6 +34,7 @@ _REGION = {messages.GOSSIP_REQUEST: _typed(GossipRequest, region.step)}
 _METER = _SUMMARY | {
     messages.TRAIN_REQUEST: _typed(TrainRequest, meter.train),
     messages.FLOWER_TRAIN: meter.train_for_flower,
+    messages.PROGRESS: _typed(int, meter.progress),
     messages.PROFILE: _typed(TrainedModel, lambda site, _, t: Summaries([site.profile(t)])),
     messages.SCORE: _typed(TrainedModel, lambda site, _, t: Summaries([site.score(t)])),
 }

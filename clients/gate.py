@@ -59,6 +59,7 @@ class PrivateSite(Site):
         offered = unpack_encoder(encoder)
         if self._learner is None or self._learner.encoder != offered:
             own = self._own(offered)
+            self._require_included(own)
             require(self._records.table, own.columns)
             self._learner = PrivateLearner(self.config.training, own, own.encode(self._records))
         return self._learner
@@ -72,7 +73,7 @@ class PrivateSite(Site):
     def _own(self, offered: Encoder) -> Encoder:
         """Others have a say only in which of the public columns are used."""
         own = agreement.public_encoder(offered.columns, self.config.encoding)
-        own = replace(own, sites_left_out=offered.sites_left_out)  # a remark, which nothing reads
+        own = replace(own, sites_left_out=offered.sites_left_out)  # no input rests on it
         if own != offered:
             raise wire.MalformedError("that encoder is not the data set's public schema")
         return own

@@ -6,7 +6,7 @@ from clients.site import Site
 from clients.state import SiteState
 from gridids_flwr import wire
 from gridids_flwr.exchange.codecs import CODECS
-from gridids_flwr.exchange.messages import TrainRequest, Update
+from gridids_flwr.exchange.messages import ModelCopy, Progress, TrainRequest, Update
 from gridids_flwr.training.batches import longest_update
 
 
@@ -29,6 +29,11 @@ def train(site: Site, state: SiteState, request: TrainRequest) -> Update:
     return update
 
 
+def progress(site: Site, state: SiteState, done: int) -> Progress:
+    """Only what a parent has sent it."""
+    return Progress.of(state.round, state.encoder, state.copy, done)
+
+
 def train_for_flower(site: Site, state: SiteState, content: RecordDict) -> RecordDict:
     """The same round, in the records that Flower's own strategies send and expect."""
     settings = content.config_records["config"]
@@ -40,6 +45,7 @@ def train_for_flower(site: Site, state: SiteState, content: RecordDict) -> Recor
     ((name, array),) = content.array_records["arrays"].items()
     weights = array.numpy().astype("float32")
     change = site.update(state, number, weights, proximal)
+    state.copy = ModelCopy(number, weights) if site.durable else None
     metrics: dict[str, float] = {"num-examples": site.claimed_rows(state)}
     if site.config.pattern.needs_loss:
         metrics["train_loss"] = site.learner(state.encoder).loss(weights)

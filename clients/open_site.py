@@ -45,6 +45,7 @@ class OpenSite(Site):
         """Any will do."""
 
     def summary(self, proposal: Proposal) -> bytes:
+        self._require_included(proposal.encoder)
         return agreement.summarise(
             proposal, self._holding.training(), self.config.encoding, self.index
         )
@@ -83,6 +84,7 @@ class OpenSite(Site):
     def _prepare(self, encoder: Encoder) -> _Prepared:
         from gridids_flwr.training.learner import Learner
 
+        self._require_included(encoder)
         records = self._holding.training()
         rows = encoder.encode(records)
         if encoder.projection:
@@ -102,4 +104,4 @@ class OpenSite(Site):
             held[normal] = corpus.hold_out(
                 labels[normal], share, self.config.split, "threshold", self.index
             )
-        return self._holding.kept_for_thresholds(held)
+        return self._holding.kept_for_thresholds(held) & encoder.presumed_normal(labels)

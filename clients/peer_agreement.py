@@ -4,8 +4,6 @@ Peers that gave up waiting may merge different sets. Proposals are therefore ran
 takes over any that outranks its own, which also brings a late starter up to date.
 """
 
-import hashlib
-
 from clients.peer_messages import PeerMessage, PeerMessages
 from clients.site import Site, unpack_encoder
 from clients.state import PeerState, SiteState
@@ -16,15 +14,18 @@ from gridids_flwr.detection import profile
 from gridids_flwr.exchange.messages import GossipRequest, TrainedModel
 
 
+def rank_of(proposal: Proposal) -> tuple[int, int, str]:
+    return proposal.stage, proposal.sites, wire.digest(proposal)
+
+
 def adopt(state: SiteState, proposal: Proposal) -> None:
-    packed = wire.pack(proposal)
-    rank = proposal.stage, proposal.sites, hashlib.sha256(packed).hexdigest()[:12]
+    rank = rank_of(proposal)
     encoder = wire.pack(proposal.encoder) if proposal.agreed else b""
     if encoder and encoder == state.encoder:
         state.peer.rank = rank
         return
     # Any model so far was for another encoder. The round stays: its privacy is spent.
-    state.peer, state.moments = PeerState(b"" if encoder else packed, rank), None
+    state.peer, state.moments = PeerState(b"" if encoder else wire.pack(proposal), rank), None
     state.encoder = encoder
 
 
@@ -59,15 +60,15 @@ def agree(
     give_up = request.give_up and state.peer.rank == before
     while state.peer.proposal:
         peer, proposal = state.peer, wire.unpack(Proposal, state.peer.proposal)
-        own = {} if site.index in peer.summaries else {site.index: site.summary(proposal)}
+        expected = set(range(config.federation.sites)) - proposal.encoder.sites_left_out.keys()
+        owes = site.index in expected - peer.summaries.keys()  # one that is left out only passes on
+        own = {site.index: site.summary(proposal)} if owes else {}
         news = _learn(
             peer.summaries,
             [own, *(m.summaries for _, m in inbox if m.rank == peer.rank)],
             config.federation.sites,
         )
-        if len(peer.summaries) < config.federation.sites and not (
-            give_up and len(peer.summaries) > 1
-        ):
+        if expected - peer.summaries.keys() and not (give_up and len(peer.summaries) > 1):
             break
         adopt(
             state,
@@ -107,7 +108,8 @@ def share_profiles(
     targets = site.peers
     message = PeerMessage(peer.rank, profiles=peer.profiles if request.resend else news)
     outbox = [(target, message) for target in targets if message.profiles]
-    if targets and len(peer.profiles) < config.federation.sites and not request.give_up:
+    expected = config.federation.sites - len(unpack_encoder(state.encoder).sites_left_out)
+    if targets and len(peer.profiles) < expected and not request.give_up:
         return outbox, None
     summaries = [summary for _, summary in sorted(peer.profiles.items())]
     return outbox, TrainedModel(

@@ -8,8 +8,7 @@ from clients.site import Site, unpack_encoder
 from clients.state import SiteState
 from gridids_flwr import wire
 from gridids_flwr.data.encoding.agreement import AGREED, Proposal
-from gridids_flwr.exchange import faults
-from gridids_flwr.exchange.messages import GossipReply, GossipRequest
+from gridids_flwr.exchange.messages import Addressed, GossipReply, GossipRequest
 
 
 def step(site: Site, state: SiteState, request: GossipRequest) -> GossipReply:
@@ -31,8 +30,6 @@ def step(site: Site, state: SiteState, request: GossipRequest) -> GossipReply:
         kept = trained if site.durable or site.index == 0 else None
         return replace(reply, outbox=_pack(outbox + profiles), waiting=not trained, trained=kept)
 
-    if faults.absent(config.faults, request.round)[site.index]:
-        return replace(reply, took_part=False)
     rule = gossip.vote if config.gossip.gossip_rule == "vote" else gossip.consensus
     done = rule(site, state, request.round, inbox, initial)
     return GossipReply(
@@ -43,7 +40,7 @@ def step(site: Site, state: SiteState, request: GossipRequest) -> GossipReply:
     )
 
 
-def _unpack(site: Site, packed: list[tuple[int, bytes]]) -> tuple[PeerMessages, dict[int, str]]:
+def _unpack(site: Site, packed: Addressed) -> tuple[PeerMessages, dict[int, str]]:
     inbox, rejected = [], {}
     for sender, content in packed:
         try:
@@ -56,5 +53,5 @@ def _unpack(site: Site, packed: list[tuple[int, bytes]]) -> tuple[PeerMessages, 
     return inbox, rejected
 
 
-def _pack(outbox: PeerMessages) -> list[tuple[int, bytes]]:
+def _pack(outbox: PeerMessages) -> Addressed:
     return [(target, wire.pack(message)) for target, message in outbox]

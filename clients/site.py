@@ -11,6 +11,7 @@ from gridids_flwr.arrays import Array, seeded
 from gridids_flwr.config import Config
 from gridids_flwr.data.encoding.agreement import Proposal
 from gridids_flwr.data.encoding.encoder import Encoder
+from gridids_flwr.errors import InputError
 from gridids_flwr.exchange import rules, topology
 from gridids_flwr.exchange.codecs import checked
 from gridids_flwr.exchange.messages import TrainedModel
@@ -74,6 +75,10 @@ class Site(ABC):
         self._start_round(state, number, weights)
         random = seeded(self.config.run.seed, "train", number, self.index)
         return self._do(state, lambda learner: learner.gradient(weights, random))
+
+    def _require_included(self, encoder: Encoder) -> None:
+        if why := encoder.sites_left_out.get(self.index):
+            raise InputError(f"this site is left out of the run: {why[:300]}")
 
     def _do(self, state: SiteState, work: Work) -> Array:
         return work(self.learner(state.encoder))

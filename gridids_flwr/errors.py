@@ -3,6 +3,11 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+OUT_OF_MEMORY = (
+    "out of memory; free some, or use fewer sites or rows, or --engine local, which needs about "
+    "half. A run goes on from its last round with --resume"
+)
+
 
 class RunError(Exception):
     """The work could not be finished."""

@@ -1,10 +1,12 @@
 """Reading settings, and writing files so that a crash or a full disk loses nothing."""
 
+import fcntl
 import hashlib
 import os
 import tempfile
 import tomllib
 from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -65,3 +67,27 @@ def read_toml(path: Path) -> dict[str, Any]:
         return tomllib.loads(read_settings(path))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(f"{path}: not valid TOML: {error}") from error
+
+
+@contextmanager
+def claimed(folder: Path) -> Iterator[None]:
+    """Keep other runs out of the folder. One that is still empty at the end is removed."""
+    created = not folder.exists()
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        descriptor = os.open(folder, os.O_RDONLY)
+    except OSError as error:
+        raise InputError(f"out={folder}: {error.strerror}") from error
+    try:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError as error:
+            raise InputError(f"{folder} is in use by another run") from error
+        if not os.access(folder, os.W_OK):
+            raise InputError(f"out={folder}: not writable")
+        yield
+    finally:
+        os.close(descriptor)
+        if created:
+            with suppress(OSError):
+                folder.rmdir()

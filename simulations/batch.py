@@ -12,7 +12,8 @@ from gridids_flwr import plugins
 from gridids_flwr.config import Config
 from gridids_flwr.data.splitting import corpus
 from gridids_flwr.errors import InputError, RunError, printable
-from gridids_flwr.report import words
+from gridids_flwr.files import claimed
+from gridids_flwr.report import run_folder, words
 from gridids_flwr.report.result import Result
 from simulations import experiment, folder, identity, launcher, preflight
 from simulations.grid import Cell
@@ -47,12 +48,12 @@ def run_all(cells: Sequence[Cell], out: Path) -> Batch:
         _located(cell, cell.configs[n], out) for n in range(len(cells[0].configs)) for cell in cells
     ]
     try:
-        with folder.claimed(out), ExitStack() as engine:
+        with claimed(out), ExitStack() as engine:
             supernodes = None
             for position, run in enumerate(runs, start=1):
-                kept = (run.folder / folder.RESULT).exists()
+                kept = (run.folder / run_folder.RESULT).exists()
                 if kept:
-                    run.result = Result.load(run.folder / folder.RESULT)
+                    run.result = Result.load(run.folder / run_folder.RESULT)
                 else:
                     supernodes = supernodes or engine.enter_context(launcher.engine(run.config))
                     _attempt(run, supernodes)
@@ -90,7 +91,7 @@ def _attempt(run: Run, supernodes: Grid) -> None:
         run.failure = plugins.blame(error) or plain
         return
     if model:
-        model.save(run.folder / folder.MODEL)
-    result.save(run.folder / folder.RESULT)
+        model.save(run.folder / run_folder.MODEL)
+    result.save(run.folder / run_folder.RESULT)
     run.result = result
     gc.collect()  # traced graphs hold much, in cycles

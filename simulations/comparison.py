@@ -6,11 +6,11 @@ import numpy as np
 
 from gridids_flwr.detection.formats import csv_text
 from gridids_flwr.files import write_atomically
-from gridids_flwr.report import page, sections, statistics, words
+from gridids_flwr.report import page, run_folder, sections, statistics, words
 from gridids_flwr.report.page import Section
 from gridids_flwr.report.result import Result
 from gridids_flwr.report.tables import Table
-from simulations import batch, folder
+from simulations import batch
 from simulations.grid import Plan
 
 TARGET_SHARE = 0.99  # of the best mean validation accuracy, unless the user sets a target
@@ -47,7 +47,7 @@ def compare(plan: Plan, out: Path, target: float | None) -> int:
         *(_details(groups, plan.command) if groups else []),
     ]
     page.write(
-        out / folder.REPORT,
+        out / run_folder.REPORT,
         "Comparison",
         verdict,
         parts,

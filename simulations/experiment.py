@@ -1,7 +1,9 @@
 """One simulated run over any Grid of SuperNodes, from agreement to the files in its folder."""
 
+import math
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -13,13 +15,13 @@ from gridids_flwr.data.splitting import corpus
 from gridids_flwr.detection import Detector
 from gridids_flwr.detection.model_file import ModelFile
 from gridids_flwr.process import reuse_memory
-from gridids_flwr.report.result import Result, Round
+from gridids_flwr.report.result import Result, Round, Scores
 from gridids_flwr.transport.sites import SiteGrid
 from simulations import folder
 from simulations.assessment import assess
 from simulations.scoring import Curve, Models
-from strategies import conclusion, loop
-from strategies.conclusion import training_files, unscored_result
+from strategies import assembly, conclusion, engine
+from strategies.base import Federation, Server
 
 Watcher = Callable[[Round], None]
 
@@ -43,6 +45,45 @@ def simulate(
     return result, model
 
 
+@dataclass
+class _Simulation(engine.Host):
+    config: Config
+    source: corpus.Corpus
+    sites: SiteGrid
+    federation: Federation
+    watch: Watcher
+    checkpoint: folder.Checkpoint | None
+    write: Callable[[folder.Checkpoint], None]
+
+    def __post_init__(self) -> None:
+        self._curve = Curve(self.config, self.source)
+
+    def load(self) -> engine.SavedRun | None:
+        if not self.checkpoint:
+            return None
+        self.sites.states = self.checkpoint.sites
+        return engine.SavedRun(self.checkpoint.rounds, self.checkpoint.strategy)
+
+    def save(self, run: engine.SavedRun) -> None:
+        if self.config.run.out and run.rounds:  # a run that fails sooner leaves its folder free
+            state = run.rounds, run.strategy, self.sites.states.copy()
+            self.write(folder.Checkpoint(self.config.as_keys(), self.source.sources, *state))
+
+    def score(self, record: Round) -> None:
+        record.accuracy = self._curve.accuracy(self.models())
+
+    def show(self, record: Round) -> None:
+        self.watch(record)
+
+    def is_enough(self, record: Round) -> bool:
+        return (record.accuracy or 0) >= (self.config.run.stop_at or math.inf)
+
+    def models(self) -> Models:
+        if isinstance(self.federation, Server):
+            return Models(self.federation.encoder, [self.federation.weights])
+        return Models.of_sites(self.config, self.sites.states)
+
+
 def _federated(
     config: Config,
     source: corpus.Corpus,
@@ -50,51 +91,25 @@ def _federated(
     watch: Watcher,
     checkpoint: folder.Checkpoint | None,
 ) -> tuple[Result, ModelFile]:
-    from gridids_flwr.models.network import network_for
+    import gridids_flwr.models.network  # noqa: F401  (TensorFlow loads while Ray is starting)
 
     sites = SiteGrid(supernodes, config.as_keys(), config.federation.learners)
-    federation = loop.federation_over(sites, config)
-    history = list(checkpoint.rounds) if checkpoint else []
-    if checkpoint:
-        federation.restore(checkpoint.strategy)
-        sites.states = checkpoint.sites
-    else:
-        federation.start()
-    curve = Curve(config, source)
-
-    def models() -> Models:
-        shared = federation.global_model()
-        return Models(shared[0], [shared[1]]) if shared else Models.of_sites(config, sites.states)
-
-    with folder.checkpointing(Path(config.run.out or "")) as save:
-        for record in loop.rounds(federation, done=len(history)):
-            record.accuracy = curve.accuracy(models())
-            history.append(record)
-            if config.run.out:
-                state = history.copy(), federation.save(), sites.states.copy()
-                save(folder.Checkpoint(config.as_keys(), source.sources, *state))
-            watch(record)
-            if config.run.stop_at and (record.accuracy or 0) >= config.run.stop_at:
-                break
-    loop.require_progress(history)
-
-    model = conclusion.model_file(config, federation.finish(), training_files(source))
+    federation = assembly.simulated(sites, config)
+    with folder.checkpointing(Path(config.run.out or "")) as write:
+        host = _Simulation(config, source, sites, federation, watch, checkpoint, write)
+        trained, history = engine.train(federation, host)
+    result, model = conclusion.conclude(config, trained, history, conclusion.training_files(source))
     detector, encoder = Detector(model), model.encoder
-    result = unscored_result(
-        config, encoder, history, network_for(config.model, encoder).classifier_parameters
-    )
-    result.anomaly_threshold = model.manifest.thresholds.novelty
-    result.threshold_rows = model.manifest.profile.held_out_rows if model.manifest.profile else 0
-    own = models() if encoder.classes and not federation.global_model() else None
-    for use, name in _held_out(source):
+
+    def scores(use: int) -> Scores:
         rows = encoder.encode(source.used_for(use))
         verdicts = detector.judge_encoded(rows, np.zeros(len(rows), bool))
-        own_models = own.classify(config, lambda _, rows=rows: rows) if own else []  # type: ignore[misc]
-        setattr(
-            result,
-            name,
-            assess(config, source, use, encoder, (verdicts.classes, verdicts.alerts), own_models),
-        )
+        has_own = config.pattern.own_models and encoder.classes
+        own = host.models().classify(config, lambda _: rows) if has_own else []
+        return assess(config, source, use, encoder, (verdicts.classes, verdicts.alerts), own)
+
+    for use, name in _held_out(source):
+        setattr(result, name, scores(use))
     return result, model
 
 
@@ -107,7 +122,7 @@ def _classical(config: Config, source: corpus.Corpus) -> tuple[Result, None]:
     encoder = agreement.agree_alone(training, config.encoding)
     model = Classical(config.model.model, config.run.seed, encoder, encoder.encode(training))
     history = [Round(round=1, train_seconds=time.perf_counter() - began, sites=[0])]
-    result = unscored_result(config, encoder, history, 0)
+    result = conclusion.unscored_result(config, encoder, history, 0)
     for use, name in _held_out(source):
         classes = model.predict(encoder.encode(source.used_for(use)))
         setattr(

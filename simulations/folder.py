@@ -1,27 +1,23 @@
-"""A run's folder: claiming it, and the checkpoint in it."""
+"""A simulation's folder, and the checkpoint in it."""
 
-import fcntl
-import os
 import secrets
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from gridids_flwr import wire
+from gridids_flwr import stored, wire
 from gridids_flwr.config import Config
 from gridids_flwr.errors import InputError
 from gridids_flwr.files import DataFile, write_atomically
 from gridids_flwr.report.result import Round
+from gridids_flwr.report.run_folder import MODEL, RESULT
+from strategies import migrations
 
-RESULT = "result.json"
-MODEL = "model.gridids"
-REPORT = "report.html"
 CHECKPOINT = "checkpoint.msgpack"
-FORMAT = 1
 # Where and how a run is hosted does not change its result. The data is known by its hash.
 HOSTING_KEYS = (
     "preset",
@@ -42,7 +38,7 @@ class Checkpoint:
     rounds: list[Round]
     strategy: bytes
     sites: dict[int, bytes]
-    format: int = FORMAT
+    format: int = 2
 
     def save(self, folder: Path) -> None:
         write_atomically(folder / CHECKPOINT, wire.pack(self), secret=True)
@@ -50,27 +46,30 @@ class Checkpoint:
     @classmethod
     def load(cls, folder: Path) -> Checkpoint | None:
         path = folder / CHECKPOINT
-        try:
-            checkpoint = wire.unpack(cls, path.read_bytes()) if path.exists() else None
-        except wire.MalformedError as error:
-            raise InputError(f"{path}: damaged: {error}") from error
-        if checkpoint and checkpoint.format != FORMAT:
-            raise InputError(
-                f"{path}: has format {checkpoint.format}, and this GridIDS reads format {FORMAT}"
-            )
-        return checkpoint
+        return _FORMAT.load(path) if path.exists() else None
 
     def require_same(self, config: Config, data: list[DataFile]) -> None:
         for key, value in config.as_keys().items():
             if key not in HOSTING_KEYS and self.config.get(key, value) != value:
                 raise InputError(f"cannot resume: {key} was {self.config[key]}, and is now {value}")
-        if [file.sha256 for file in data] != [file.sha256 for file in self.data]:
-            changed = [
-                file.name for file in data if file.sha256 not in {old.sha256 for old in self.data}
-            ]
-            raise InputError(
-                f"cannot resume: the data has changed ({(changed or ['a file is gone'])[0]})"
+        before = [file.sha256 for file in self.data]
+        if [file.sha256 for file in data] != before:
+            changed = next(
+                (file.name for file in data if file.sha256 not in before), "a file is gone"
             )
+            raise InputError(f"cannot resume: the data has changed ({changed})")
+
+
+def _from_1(values: dict[str, Any]) -> dict[str, Any]:
+    sites = {site: migrations.site_from_1(state) for site, state in values["sites"].items()}
+    any_site, done = next(iter(sites.values()), b""), len(values["rounds"])
+    return values | {
+        "sites": sites,
+        "strategy": migrations.strategy_from_1(values["strategy"], done, any_site),
+    }
+
+
+_FORMAT = stored.Format(Checkpoint, "checkpoint", {1: _from_1}, binary=True)
 
 
 @contextmanager
@@ -103,27 +102,3 @@ def refuse_used(folder: Path, *, resume: bool) -> None:
             )
     elif (folder / MODEL).exists():
         raise InputError(f"{folder} already holds a model; choose another --out")
-
-
-@contextmanager
-def claimed(folder: Path) -> Iterator[None]:
-    """Keep other runs out of the folder. One that is still empty at the end is removed."""
-    created = not folder.exists()
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        descriptor = os.open(folder, os.O_RDONLY)
-    except OSError as error:
-        raise InputError(f"out={folder}: {error.strerror}") from error
-    try:
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError as error:
-            raise InputError(f"{folder} is in use by another run") from error
-        if not os.access(folder, os.W_OK):
-            raise InputError(f"out={folder}: not writable")
-        yield
-    finally:
-        os.close(descriptor)
-        if created:
-            with suppress(OSError):
-                folder.rmdir()

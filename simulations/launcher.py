@@ -8,8 +8,9 @@ from flwr.serverapp import Grid
 
 from gridids_flwr.config import Config
 from gridids_flwr.data.splitting import corpus
-from gridids_flwr.detection.model_file import ModelFile
 from gridids_flwr.errors import InputError
+from gridids_flwr.files import claimed
+from gridids_flwr.report import run_folder
 from gridids_flwr.report.result import Result
 from gridids_flwr.transport.local import LocalGrid
 from gridids_flwr.transport.ray_engine import ray_grid
@@ -43,23 +44,16 @@ def launch(
     out = Path(config.run.out) if config.run.out else folder.new_folder(config.run.preset)
     folder.refuse_used(out, resume=config.run.resume)
     config = preflight.prepare(config.with_keys(out=str(out)))
-    with folder.claimed(out):
+    with claimed(out):
         folder.refuse_used(out, resume=config.run.resume)
         if checkpoint := folder.Checkpoint.load(out):
+            if config.private and "split" not in config.set_by_user:
+                # It keeps the rows that it has held out, whatever a new run's default is.
+                config = config.with_keys(split=checkpoint.config["split"])
             checkpoint.require_same(config, corpus.load(config.data, config.split).sources)
         with supernodes(config) as grid, Progress(config, quiet=quiet) as progress:
             result, model = experiment.simulate(config, grid, progress.show, checkpoint)
-        publish(out, result, model)
+        run_folder.publish(out, result, model)
+        (out / folder.CHECKPOINT).unlink(missing_ok=True)
         progress.conclude(result)
     return result
-
-
-def publish(out: Path, result: Result, model: ModelFile | None) -> None:
-    """Write the run's files. result.json comes last, since it marks the run as finished."""
-    from gridids_flwr.report import run_page
-
-    if model:
-        model.save(out / folder.MODEL)
-    run_page.write(result, out / folder.REPORT)
-    result.save(out / folder.RESULT)
-    (out / folder.CHECKPOINT).unlink(missing_ok=True)

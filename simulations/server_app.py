@@ -7,7 +7,7 @@ from flwr.serverapp import Grid, ServerApp
 
 from gridids_flwr.errors import RunError
 from gridids_flwr.presets import resolution
-from gridids_flwr.transport import flower
+from gridids_flwr.transport import flower_internals
 from gridids_flwr.transport.sites import find_owners
 from simulations import launcher, remote
 
@@ -16,7 +16,7 @@ app = ServerApp()
 
 @app.main()
 def main(grid: Grid, context: Context) -> None:
-    flower.poll_quickly(grid)
+    flower_internals.poll_quickly(grid)
     try:
         config = resolution.resolve(context.run_config)
         if owners := find_owners(grid, config.federation.sites):

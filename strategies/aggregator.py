@@ -1,7 +1,7 @@
-"""A parent and its children: fan out, then fold. The cloud and every edge are one of these."""
+"""A parent and its children: fan out, then aggregate. The cloud and every edge are one of these."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -11,13 +11,15 @@ from gridids_flwr.arrays import Array
 from gridids_flwr.config import Config
 from gridids_flwr.data.encoding.encoder import Encoder
 from gridids_flwr.errors import RunError
-from gridids_flwr.exchange import faults, rules
+from gridids_flwr.exchange import rules
 from gridids_flwr.exchange.codecs import CODECS, FLOAT32, checked
 from gridids_flwr.exchange.messages import ModelCopy, Participation, TrainRequest, Update
 from gridids_flwr.training.batches import longest_update
-from gridids_flwr.transport.grid import Refusal
+from gridids_flwr.transport.grid import SAT_OUT, Late, Refusal
 
 MAX_WEIGHT = 6  # times the mean site's rows, whatever a site claims
+MAX_NEWCOMERS = 5000  # meters that joined an edge, and that the cloud's roster does not have yet
+type Reply = Update | Late[Update] | Refusal
 
 
 @dataclass
@@ -40,7 +42,7 @@ class Contribution:
 @dataclass(frozen=True)
 class Aggregate:
     combined: Contribution | None  # None if no update could be used
-    attendance: Participation
+    participation: Participation
     bytes_received: int
 
 
@@ -49,50 +51,54 @@ class Aggregator:
     config: Config
     state: AggregatorState
     encoder: Encoder
-    over_edges: bool = False
-    _bytes_sent: int = 0
+    clusters: Mapping[int, list[int]] = field(default_factory=dict)  # if its children are edges
+    _sent: dict[int, int] = field(default_factory=dict)  # bytes, to each child
 
-    def fan_out(self, order: TrainRequest, children: Iterable[int]) -> dict[int, TrainRequest]:
-        """The order for each child; the whole model for one that missed the round before."""
+    def fan_out(self, request: TrainRequest, children: Iterable[int]) -> dict[int, TrainRequest]:
+        """The request for each child; the whole model for one that missed the round before."""
         assert self.state.copy
-        plain = replace(order, encoder=None)
+        plain = replace(request, encoder=None)
         whole = replace(plain, payload=FLOAT32.encode(self.state.copy.weights), whole=True)
         first = replace(whole, encoder=self.state.encoder)
-        absent = faults.absent(self.config.faults, order.round)
         answered = self.state.answered
 
-        def order_for(child: int) -> TrainRequest:
+        def request_for(child: int) -> TrainRequest:
             if child not in answered:
                 return first
-            return plain if answered[child] == order.round - 1 else whole
+            return plain if answered[child] == request.round - 1 else whole
 
-        orders = {c: order_for(c) for c in children if self.over_edges or not absent[c]}
-        self._bytes_sent = sum(len(sent.payload) for sent in orders.values())
-        return orders
+        requests = {child: request_for(child) for child in children}
+        self._sent = {child: len(sent.payload) for child, sent in requests.items()}
+        return requests
 
-    def fold(self, replies: Iterable[tuple[int, Update | Refusal]]) -> Aggregate:
+    def aggregate(self, replies: Iterable[tuple[int, Reply]]) -> Aggregate:
         """Check, screen and combine the children's updates, in the children's order."""
         assert self.state.copy
-        number = self.state.copy.round
-        seen, received = Participation(bytes_down=self._bytes_sent), 0
-        late, counted = faults.late(self.config.faults, number), set[int]()
-        parts = []
-        for child, update in replies:
-            sites = [] if self.over_edges else [child]
+        number, received = self.state.copy.round, 0
+        seen = Participation(unanswered=len(self._sent), bytes_down=sum(self._sent.values()))
+        parts, counted = [], set[int]()
+        for child, reply in replies:
+            seen.unanswered -= 1
+            sites = self.clusters.get(child, []) if self.clusters else [child]
+            if isinstance(reply, Refusal) and reply.code == SAT_OUT:
+                seen.bytes_down -= self._sent[child]
+                continue
             self.state.answered.pop(child, None)
             try:
-                if isinstance(update, Refusal):
-                    raise wire.MalformedError(update.reason[:200])
+                if isinstance(reply, Refusal):
+                    raise wire.MalformedError(reply.reason[:200])
                 self.state.answered[child] = number
-                received += len(update.payload)
-                if self.over_edges:
-                    sites = _absorb(seen, update.beneath, self.config.federation.sites)
-                if not self.over_edges and late[child]:
-                    seen.late.append(child)
-                elif counted.intersection(sites):
+                if isinstance(reply, Late):
+                    received += len(reply.answer.payload)
+                    seen.late += sites
+                    continue
+                received += len(reply.payload)
+                if self.clusters:
+                    sites = _absorb(seen, reply.beneath, self.config.federation.sites)
+                if counted.intersection(sites):
                     raise wire.MalformedError("holds a meter that another edge has counted")
-                elif sites:
-                    parts.append(self._open(update, sites))
+                if sites:
+                    parts.append(self._open(reply, sites))
                     counted.update(sites)
             except wire.MalformedError as error:
                 seen.rejected |= dict.fromkeys(set(sites) - counted, str(error))
@@ -111,9 +117,11 @@ class Aggregator:
             raise wire.MalformedError("an impossible row count")
         change = CODECS[config.aggregation.codec].decode(update.payload, len(copy.weights))
         most = MAX_WEIGHT * self.encoder.site_rows if config.aggregation.defence else math.inf
-        rows = min(update.rows, len(sites) * (1 if config.private else most))
+        rows = min(
+            update.rows, min(len(sites), config.federation.sites) * (1 if config.private else most)
+        )
         return Contribution(
-            change, rows, update.labelled if self.over_edges else float(update.labelled > 0), sites
+            change, rows, update.labelled if self.clusters else float(update.labelled > 0), sites
         )
 
     def _screen(self, parts: list[Contribution], number: int) -> list[Contribution]:
@@ -155,8 +163,12 @@ class Aggregator:
 
 def _absorb(seen: Participation, beneath: Participation | None, sites: int) -> list[int]:
     """Add an edge's account of its round, and give the meters in its update."""
-    if beneath is None or not all(0 <= site < sites for site in beneath.sites):
+    named = (
+        [*beneath.sites, *beneath.distrusted, *beneath.late, *beneath.rejected] if beneath else []
+    )
+    if beneath is None or not all(0 <= site < sites + MAX_NEWCOMERS for site in named):
         raise wire.MalformedError("an edge's update without a true account")
+    seen.unanswered += beneath.unanswered
     seen.distrusted += beneath.distrusted
     seen.late += beneath.late
     seen.rejected |= beneath.rejected

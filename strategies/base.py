@@ -1,7 +1,8 @@
-"""What the round loop needs of a strategy, and the steps shared by all that have a server."""
+"""What the engine needs of a strategy, and the steps shared by all that have a server."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from dataclasses import replace
 
 from flwr.serverapp import Grid
 
@@ -28,7 +29,8 @@ class Federation(ABC):
         """Have the sites agree on an encoder."""
 
     @abstractmethod
-    def train_round(self, number: int) -> Round: ...
+    def train_round(self, number: int) -> Round:
+        """Raises NoAnswerError if sites were asked, and not one was heard."""
 
     @abstractmethod
     def finish(self) -> TrainedModel:
@@ -40,48 +42,48 @@ class Federation(ABC):
     @abstractmethod
     def restore(self, saved: bytes) -> None: ...
 
-    def global_model(self) -> tuple[Encoder, Array] | None:
-        """None where each site has a model of its own."""
-        return None
+
+class Server(Federation):
+    """A strategy with one global model."""
+
+    encoder: Encoder
+    weights: Array
+
+    def start(self) -> None:
+        encoder = agree_on_encoder(self.grid, self.config)
+        from gridids_flwr.models.network import (
+            network_for,  # TensorFlow, which an edge does without
+        )
+
+        self.adopt(
+            encoder, network_for(self.config.model, encoder).initial_weights(self.config.run.seed)
+        )
+
+    def adopt(self, encoder: Encoder, weights: Array) -> None:
+        """Go on from this model, with none of the strategy's other memory."""
+        self.encoder, self.weights = encoder, weights
+
+    def finish(self) -> TrainedModel:
+        trained = TrainedModel(wire.pack(self.encoder), self.weights)
+        if self.config.private:
+            return trained
+        summaries = ask(self.grid, self.config, messages.PROFILE, trained)
+        counts = profile.merge(summaries, self.encoder, guarded=self.config.aggregation.defence)
+        return replace(trained, profile=counts)
 
 
-def ask(grid: Grid, message_type: str, question: object, *, each: int = 1) -> Iterator[bytes]:
-    """Every site's summary. A node may speak for `each` sites at most."""
-    for _, answer in call(
-        grid, message_type, dict.fromkeys(sorted(grid.get_node_ids()), question), Summaries
-    ):
+def ask(grid: Grid, config: Config, message_type: str, question: object) -> Iterator[bytes]:
+    """Every site's summary. A meter speaks for itself, and an edge for all sites at most."""
+    most = config.federation.sites if config.pattern.has_edges else 1
+    questions = dict.fromkeys(sorted(grid.get_node_ids()), question)
+    for _, answer in call(grid, message_type, questions, Summaries):
         if isinstance(answer, Summaries):
-            yield from answer.items[:each]
-
-
-def sites_a_node(config: Config) -> int:
-    return config.federation.sites if config.pattern.has_edges else 1
+            yield from answer.items[:most]
 
 
 def agree_on_encoder(grid: Grid, config: Config) -> Encoder:
     proposal = agreement.first_proposal(config.encoding)
     while not proposal.agreed:
-        proposal = agreement.advance(
-            proposal,
-            ask(grid, messages.SUMMARY, proposal, each=sites_a_node(config)),
-            config.encoding,
-        )
+        summaries = ask(grid, config, messages.SUMMARY, proposal)
+        proposal = agreement.advance(proposal, summaries, config.encoding)
     return proposal.encoder
-
-
-def initial_weights(config: Config, encoder: Encoder) -> Array:
-    from gridids_flwr.models.network import network_for  # TensorFlow, which an edge does without
-
-    return network_for(config.model, encoder).initial_weights(config.run.seed)
-
-
-def with_profile(grid: Grid, config: Config, encoder: Encoder, weights: Array) -> TrainedModel:
-    trained = TrainedModel(wire.pack(encoder), weights)
-    if config.private:
-        return trained
-    summaries = ask(grid, messages.PROFILE, trained, each=sites_a_node(config))
-    return TrainedModel(
-        trained.encoder,
-        weights,
-        profile.merge(summaries, encoder, guarded=config.aggregation.defence),
-    )

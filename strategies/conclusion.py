@@ -1,4 +1,4 @@
-"""What a run records of itself before any scoring: its settings, command line and files."""
+"""The end of a run: its model file, and its result."""
 
 import shlex
 from collections import Counter
@@ -8,6 +8,7 @@ from importlib import metadata
 from pathlib import Path
 
 import numpy as np
+from flwr.serverapp import Grid
 
 from gridids_flwr import __version__, wire
 from gridids_flwr.config import Config
@@ -17,8 +18,36 @@ from gridids_flwr.detection import profile
 from gridids_flwr.detection.model_file import Manifest, ModelFile, TrainingFile
 from gridids_flwr.exchange import topology
 from gridids_flwr.exchange.codecs import checked
-from gridids_flwr.exchange.messages import TrainedModel
+from gridids_flwr.exchange.messages import SCORE, TrainedModel
 from gridids_flwr.report.result import Privacy, Result, Round
+from gridids_flwr.report.scores import Confusion
+from strategies.base import ask
+
+
+def conclude(
+    config: Config, trained: TrainedModel, history: list[Round], files: Sequence[TrainingFile] = ()
+) -> tuple[Result, ModelFile]:
+    """The result has no scores yet."""
+    from gridids_flwr.models.network import network_for
+
+    model = model_file(config, trained, files)
+    seen = [site for r in history for site in (*r.sites, *r.distrusted, *r.late, *r.rejected)]
+    if max(seen, default=0) >= config.federation.sites:  # meters have joined on the way
+        config = config.with_keys(sites=max(seen) + 1)
+    parameters = network_for(config.model, model.encoder).classifier_parameters
+    result = unscored_result(config, model.encoder, history, parameters)
+    result.anomaly_threshold = model.manifest.thresholds.novelty
+    result.threshold_rows = model.manifest.profile.held_out_rows if model.manifest.profile else 0
+    return result, model
+
+
+def score_at_sites(result: Result, sites: Grid, config: Config, trained: TrainedModel) -> None:
+    """For a server that holds no test rows. Private sites give no scores."""
+    if not config.private:
+        encoder = wire.unpack(Encoder, trained.encoder)
+        confusion = Confusion.total(ask(sites, config, SCORE, trained), encoder)
+        result.test = confusion.scores(encoder, config.split.split)
+        result.rounds[-1].accuracy = result.test.accuracy
 
 
 def model_file(config: Config, trained: TrainedModel, files: Sequence[TrainingFile]) -> ModelFile:

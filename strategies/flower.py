@@ -14,13 +14,12 @@ from gridids_flwr import plugins, wire
 from gridids_flwr.arrays import Array, seeded
 from gridids_flwr.config import Config
 from gridids_flwr.data.encoding.encoder import Encoder
-from gridids_flwr.errors import InputError, RunError
-from gridids_flwr.exchange import faults
+from gridids_flwr.errors import InputError, NoAnswerError, RunError
 from gridids_flwr.exchange.codecs import checked
-from gridids_flwr.exchange.messages import TrainedModel
 from gridids_flwr.pattern import FLOWER_STRATEGIES
-from gridids_flwr.report.result import Round, Traffic
-from strategies.base import Federation, agree_on_encoder, initial_weights, with_profile
+from gridids_flwr.report.result import Round
+from gridids_flwr.transport.grid import SAT_OUT, in_order, is_late
+from strategies.base import Server
 
 STRATEGIES = {name: getattr(built_in, name) for name in FLOWER_STRATEGIES}
 _PLAIN = (bool, int, float, str, type(None))
@@ -58,50 +57,44 @@ def build(config: Config) -> Any:
     return kind(**accepted | plugins.with_options(kind, config.run.options).keywords)
 
 
-class FlowerStrategy(Federation):
-    encoder: Encoder
-    weights: Array
-
+class FlowerStrategy(Server):
     def __init__(self, config: Config, grid: Grid) -> None:
         super().__init__(config, grid)
         logging.getLogger("flwr").setLevel(logging.ERROR)
         self.strategy = build(config)
 
-    def start(self) -> None:
-        self.encoder = agree_on_encoder(self.grid, self.config)
-        self.weights = initial_weights(self.config, self.encoder)
-
     def train_round(self, number: int) -> Round:
         # Flower samples nodes with Python's global generator.
         random.seed(int(seeded(self.config.run.seed, "flower", number).integers(2**62)))
         settings = ConfigRecord({"encoder": wire.pack(self.encoder), "server-round": number})
-        absent, late = (
-            faults.absent(self.config.faults, number),
-            faults.late(self.config.faults, number),
-        )
-        orders = self.strategy.configure_train(
+        requests = self.strategy.configure_train(
             number, ArrayRecord([self.weights]), settings, self.grid
         )
-        orders = sorted(
-            (m for m in orders if not absent[m.metadata.dst_node_id]),
-            key=lambda m: m.metadata.dst_node_id,
-        )
-        record = Round(round=number, bytes=Traffic(down=sum(map(_payload_bytes, orders))))
-        usable = []
-        for answer in self.grid.send_and_receive(orders):
+        asked = {
+            m.metadata.dst_node_id: m
+            for m in sorted(requests, key=lambda m: m.metadata.dst_node_id)
+        }
+        for message in asked.values():
+            message.metadata.group_id = str(number)
+        record, usable = Round(round=number), []
+        for answer in in_order(self.grid, list(asked.values())):
             site = answer.metadata.src_node_id
+            if answer.has_error() and answer.error.code == SAT_OUT:
+                del asked[site]
+                continue
             try:
                 if answer.has_error():
                     raise wire.MalformedError(answer.error.reason)
                 record.bytes.to_cloud += _payload_bytes(answer)
-                checked(
-                    np.concatenate(answer.content.array_records["arrays"].to_numpy_ndarrays()),
-                    len(self.weights),
-                )
-                (record.late if late[site] else record.sites).append(site)
-                usable += [] if late[site] else [answer]
+                sent = answer.content.array_records["arrays"].to_numpy_ndarrays()
+                checked(np.concatenate(sent), len(self.weights))
+                (record.late if is_late(answer) else record.sites).append(site)
+                usable += [] if is_late(answer) else [answer]
             except (ValueError, KeyError, TypeError) as error:
                 record.rejected[site] = str(error)
+        if asked and not (record.sites or record.late or record.rejected):
+            raise NoAnswerError(f"no site answered in round {number}")
+        record.bytes.down = sum(map(_payload_bytes, asked.values()))
         arrays, _ = self.strategy.aggregate_train(number, usable) if usable else (None, None)
         if arrays is not None:
             try:
@@ -113,12 +106,6 @@ class FlowerStrategy(Federation):
                     f"the result of strategy={self.config.pattern.strategy} is unusable: {error}"
                 ) from error
         return record
-
-    def global_model(self) -> tuple[Encoder, Array]:
-        return self.encoder, self.weights
-
-    def finish(self) -> TrainedModel:
-        return with_profile(self.grid, self.config, self.encoder, self.weights)
 
     def save(self) -> bytes:
         state = FlowerState(wire.pack(self.encoder), self.weights, {}, {}, {}, {}, {})

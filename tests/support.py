@@ -18,7 +18,7 @@ from gridids_flwr.presets import resolution
 from gridids_flwr.transport.local import LocalGrid
 from gridids_flwr.transport.sites import SiteGrid
 from simulations import experiment, preflight
-from strategies import loop
+from strategies import assembly
 
 ROOT = Path(__file__).parents[1]
 BIN = Path(sys.executable).parent
@@ -40,14 +40,18 @@ def simulated(**keys):
 def started(hosts=1, **keys):
     config = configured(**keys)
     sites = SiteGrid(LocalGrid(app, hosts), config.as_keys(), config.federation.learners)
-    federation = loop.federation_over(sites, config)
+    federation = assembly.simulated(sites, config)
     federation.start()
     return federation, sites
 
 
+def rounds(federation, done=0):
+    return map(federation.train_round, range(done + 1, federation.config.training.rounds + 1))
+
+
 def final_weights(hosts=1, **keys):
     federation, _ = started(hosts, **keys)
-    list(loop.rounds(federation))
+    list(rounds(federation))
     return federation.finish().weights
 
 

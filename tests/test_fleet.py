@@ -161,18 +161,18 @@ def test_strangers_and_bad_messages_are_refused_and_logged(tmp_path):
         )
 
 
-def test_a_peer_takes_letters_only_from_its_links_and_only_once(tmp_path):
+def test_a_peer_takes_messages_only_from_its_links_and_only_once(tmp_path):
     fleet = Fleet(tmp_path, example("gossip"))
     box = Box.open(fleet.folder / "region-1")
-    mail, parcel = TlsNetwork(box), wire.pack(Envelope(box.roster.run, 5, b"letter"))
+    network = TlsNetwork(box, Store(box).state)
+    envelope = wire.pack(Envelope(box.roster.run, 5, b"message"))
     statuses = [
-        knock(fleet.folder / name, box.folder, parcel)
+        knock(fleet.folder / name, box.folder, envelope)
         for name in ("region-2", "region-2", "region-3")
     ]
-    mail.server.stop(0)
-    assert statuses == ["OK", "INVALID_ARGUMENT", "PERMISSION_DENIED"] and mail.collect() == [
-        (1, b"letter")
-    ]
+    network.server.stop(0)
+    assert statuses == ["OK", "INVALID_ARGUMENT", "PERMISSION_DENIED"]
+    assert network.receive() == {0: [(1, b"message")]}
 
 
 def test_a_restarted_private_meter_sends_the_same_bytes_again(tmp_path):
@@ -181,7 +181,7 @@ def test_a_restarted_private_meter_sends_the_same_bytes_again(tmp_path):
     order = TrainRequest(
         1,
         federation.encoder.hash,
-        federation.state.weights.tobytes(),
+        federation.weights.tobytes(),
         True,
         wire.pack(federation.encoder),
     )

@@ -21,7 +21,7 @@ from gridids_flwr.exchange.links import Changes
 from gridids_flwr.exchange.messages import GossipRequest, TrainedModel, TrainRequest
 from gridids_flwr.training import privacy
 from gridids_flwr.training.private_learner import PrivateLearner
-from gridids_flwr.transport import flower
+from gridids_flwr.transport import flower_internals
 from gridids_flwr.transport.grid import REFUSED, Refusal, content_of
 from tests.support import configured
 
@@ -182,7 +182,9 @@ def test_one_row_moves_the_sum_by_the_clip_norm_and_changes_nothing_else(tmp_pat
         if isinstance(first.reply, Refusal):
             assert first.reply == second.reply == Refusal(gate.REFUSAL, REFUSED)
         else:
-            assert flower.serialise(first.reply) == flower.serialise(second.reply)
+            assert flower_internals.serialise(first.reply) == flower_internals.serialise(
+                second.reply
+            )
         if sums:
             with_it, without = sums
             assert unpack_state(first.state).round > 0, "privacy was spent, and not booked"

@@ -7,8 +7,8 @@ from gridids_flwr import wire
 from gridids_flwr.detection import profile
 from gridids_flwr.exchange.messages import GOSSIP_REQUEST, GossipRequest
 from gridids_flwr.transport.grid import content_of
-from strategies import loop
-from tests.support import configured, flows, simulated, started
+from strategies.gossip import GossipState
+from tests.support import configured, flows, rounds, simulated, started
 
 WALK = {"strategy": "random-walk", "rounds": 40}
 
@@ -21,7 +21,7 @@ def test_a_peers_result_depends_only_on_its_rows_and_its_inbox(tmp_path):
     )
     federation.train_round(1)
     before = sites.states[0]
-    inbox = [(sender, letter) for _, sender, to, letter in federation.post.in_transit if to == 0]
+    inbox = wire.unpack(GossipState, federation.save()).inboxes[0]
     federation.train_round(2)
     for other in (1, 2):
         (tmp_path / f"{other}.csv").unlink()
@@ -71,9 +71,7 @@ def test_algorithm_1_moves_every_weight_by_the_rate():
     federation, sites = started(
         strategy="random-walk", gossip_rule="vote", schedule="constant", learning_rate=0.001
     )
-    steps = [
-        wire.unpack(state.SiteState, sites.states[0]).peer.weights for _ in loop.rounds(federation)
-    ]
+    steps = [wire.unpack(state.SiteState, sites.states[0]).peer.weights for _ in rounds(federation)]
     np.testing.assert_allclose(np.abs(np.diff(steps, axis=0)), 0.001, rtol=1e-3)
 
 

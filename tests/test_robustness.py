@@ -3,15 +3,14 @@ import pytest
 
 from gridids_flwr.exchange import faults
 from gridids_flwr.exchange.settings import ATTACKS
-from strategies import loop
-from tests.support import configured, final_weights, flows, simulated, started
+from tests.support import configured, final_weights, flows, rounds, simulated, started
 
 TEN = {"sites": 10, "rounds": 10}
 
 
 def test_the_defence_changes_nothing_in_a_clean_run():
     federation, _ = started(**TEN)
-    assert not any(record.distrusted for record in loop.rounds(federation))
+    assert not any(record.distrusted for record in rounds(federation))
 
 
 @pytest.mark.parametrize(
@@ -67,16 +66,16 @@ def test_a_site_with_only_a_rare_class_is_no_attacker(tmp_path):
 def test_absent_and_late_sites_are_not_counted():
     keys = {"dropout": 0.3, "stragglers": 0.3, "participation": 0.8, "codec": "int8", "rounds": 6}
     federation, _ = started(**keys)
-    for record in loop.rounds(federation):
+    for record in rounds(federation):
         absent, late = (
             draw(configured(**keys).faults, record.round) for draw in (faults.absent, faults.late)
         )
-        assert record.sites == np.flatnonzero(~absent & ~late).tolist()
-        assert record.late == np.flatnonzero(~absent & late).tolist()
+        assert record.sites == sorted(set(range(6)) - absent - late)
+        assert record.late == sorted(late - absent)
 
 
 def test_a_failed_edges_meters_move_to_another():
     federation, _ = started(edge_failure=0.5, rounds=6, codec="sign")
-    records = list(loop.rounds(federation))
+    records = list(rounds(federation))
     assert all(record.sites == list(range(6)) for record in records)
     assert len({record.bytes.to_cloud for record in records}) > 1

@@ -8,12 +8,15 @@ import shutil
 import signal
 import subprocess
 import sys
+from unittest import mock
 
 import numpy as np
 import pytest
 
+import simulations
 from gridids_flwr.models.export import load_keras
 from simulations.folder import CHECKPOINT, Checkpoint
+from simulations.progress import Progress
 from tests.support import (
     GRIDIDS,
     ROOT,
@@ -180,6 +183,23 @@ def test_after_sigkill_resume_gives_the_unbroken_result(tmp_path, gridids, refus
     assert_same_model(tmp_path / "broken", tmp_path / "whole")
 
 
+def test_when_ray_runs_out_of_memory_one_line_has_the_remedy_and_resume_works(tmp_path, demo_run):
+    def stop(_, record):
+        raise KeyboardInterrupt
+
+    with mock.patch.object(Progress, "show", stop), pytest.raises(KeyboardInterrupt):
+        simulations.run(**SMALL, out=tmp_path)
+    again = "run", *ON_RAY, "--out", tmp_path, "--resume"
+    tight = {"RAY_memory_usage_threshold": "0.001", "RAY_memory_monitor_refresh_ms": "100"}
+    with marked(**tight) as (environment, alive):
+        starved = process(*again, env=environment)
+        assert starved.returncode == 1 and not alive()
+    (line,) = starved.stderr.splitlines()
+    assert "out of memory" in line and "--resume" in line
+    assert process(*again, "--engine", "local").returncode == 0
+    assert_same_model(tmp_path, demo_run)
+
+
 def test_a_finished_run_is_never_overwritten(demo_run, refused):
     assert "holds a finished run" in refused("run", "--out", demo_run)
     assert "holds a finished run" in refused("run", "--out", demo_run, "--resume")
@@ -259,7 +279,8 @@ def test_a_run_fails_if_no_ray_worker_can_start(tmp_path):
 @pytest.mark.long
 def test_a_run_on_two_ray_nodes_outlives_one_of_them(tmp_path, gridids):
     cluster = (
-        "import sys, time\nfrom gridids_flwr.transport.flower import adapt_ray\nadapt_ray(print)\n"
+        "import sys, time\nfrom gridids_flwr.transport.ray_engine import adapt_ray\n"
+        "adapt_ray(print)\n"
         "from ray.cluster_utils import Cluster\n"
         "cluster = Cluster(initialize_head=True, head_node_args={'num_cpus': 1})\n"
         "second = cluster.add_node(num_cpus=1)\n"

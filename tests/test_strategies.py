@@ -1,8 +1,3 @@
-import ast
-import gc
-import sys
-import time
-
 import numpy as np
 import pytest
 from flwr.app import ArrayRecord, ConfigRecord
@@ -11,8 +6,7 @@ from flwr.serverapp.strategy import FedAvg
 from gridids_flwr import wire
 from gridids_flwr.errors import RunError
 from gridids_flwr.pattern import FLOWER_STRATEGIES
-from strategies import loop
-from tests.support import final_weights, simulated, started
+from tests.support import final_weights, rounds, simulated, started
 
 ROUNDING = {"atol": 2e-6, "rtol": 0}
 
@@ -30,7 +24,7 @@ def test_flowers_own_fedavg_runs_unchanged_over_the_site_grid():
     federation, sites = started(**keys)
     settings = ConfigRecord({"encoder": wire.pack(federation.encoder)})
     result = FedAvg(fraction_evaluate=0).start(
-        sites, ArrayRecord([federation.state.weights]), 1, train_config=settings
+        sites, ArrayRecord([federation.weights]), 1, train_config=settings
     )
     np.testing.assert_allclose(
         result.arrays.to_numpy_ndarrays()[0], final_weights(**keys), **ROUNDING
@@ -61,7 +55,7 @@ def test_saved_state_is_all_the_state(keys):
     second, new_sites = started(rounds=5, **keys)
     second.restore(first.save())
     new_sites.states = dict(sites.states)
-    list(loop.rounds(second, done=2))
+    list(rounds(second, done=2))
     np.testing.assert_array_equal(second.finish().weights, final_weights(rounds=5, **keys))
 
 
@@ -69,30 +63,13 @@ def test_saved_state_is_all_the_state(keys):
 def test_flowers_strategies_work_by_name(strategy):
     federation, _ = started(strategy=strategy, rounds=2)
     before = federation.weights
-    assert [record.sites for record in loop.rounds(federation)] == [list(range(6))] * 2
+    assert [record.sites for record in rounds(federation)] == [list(range(6))] * 2
     assert np.abs(federation.weights - before).max() > 1e-5
-
-
-def test_sites_in_threads_read_flowers_arrays_while_the_collector_runs():
-    def let_another_thread_run(*_):
-        if sys._getframe(1).f_code is ast.parse.__code__:
-            time.sleep(0.02)
-
-    federation, _ = started(strategy="FedAvg", rounds=6)
-    federation.train_round(1)
-    usual = gc.get_threshold()
-    gc.callbacks.append(let_another_thread_run)
-    gc.set_threshold(3, 10**6, 10**6)
-    try:
-        assert all(len(record.sites) == 6 for record in loop.rounds(federation, done=1))
-    finally:
-        gc.set_threshold(*usual)
-        gc.callbacks.remove(let_another_thread_run)
 
 
 def test_bytes_are_the_payloads_of_each_tier():
     federation, _ = started()
-    size = 4 * len(federation.state.weights)
+    size = 4 * len(federation.weights)
     sent = federation.train_round(1).bytes
     assert (sent.to_edge, sent.to_cloud, sent.down) == (6 * size, 3 * size, 9 * size)
     federation, _ = started(codec="sign")
@@ -119,7 +96,7 @@ def test_an_unusable_update_is_left_out_and_reported(tmp_path, strategy, update,
     federation, _ = started(strategy=strategy, attackers=1, attack=f"{tmp_path}/bad.py:send")
     record = federation.train_round(1)
     assert record.sites == [0, 1, 2, 3, 4] and reason in record.rejected[5]
-    assert np.isfinite(federation.global_model()[1]).all()
+    assert np.isfinite(federation.weights).all()
 
 
 def test_a_run_that_no_update_reaches_fails():

@@ -12,7 +12,7 @@ import typer
 from gridids_flwr import __version__, plugins
 from gridids_flwr.cli import data, detecting, fleet, training
 from gridids_flwr.cli.arguments import close_output, group, say
-from gridids_flwr.errors import RunError, unknown
+from gridids_flwr.errors import OUT_OF_MEMORY, RunError, unknown
 
 
 def build_command() -> click.Command:
@@ -67,7 +67,7 @@ def run(arguments: Sequence[str]) -> int:
         say("interrupted")
         return 130
     except MemoryError:
-        say("out of memory; use fewer rows or sites, or a larger machine")
+        say(OUT_OF_MEMORY)
         return 1
     except BrokenPipeError:
         close_output()

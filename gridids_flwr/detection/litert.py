@@ -36,8 +36,13 @@ class LiteNetwork:
     ) -> tuple[Interpreter, dict[str, int], dict[str, int]]:
         with silenced():
             interpreter = Interpreter(model_content=self._flatbuffer, num_threads=1)
-            (signature,) = interpreter._get_full_signature_list().values()
-            for name, slot in signature["inputs"].items():
+            runner = interpreter.get_signature_runner()
+            taken, given = (
+                {name: tensor["index"] for name, tensor in details.items()}
+                for details in (runner.get_input_details(), runner.get_output_details())
+            )
+            del runner  # it would check every shape again at each call, and pins the tensors
+            for name, slot in taken.items():
                 interpreter.resize_tensor_input(slot, inputs[name].shape, strict=True)
             interpreter.allocate_tensors()
-        return interpreter, signature["inputs"], signature["outputs"]
+        return interpreter, taken, given

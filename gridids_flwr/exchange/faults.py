@@ -11,21 +11,27 @@ def _draws(seed: int, purpose: str, round_number: int, count: int) -> Array:
     return seeded(seed, purpose, round_number).random(count)
 
 
-def absent(settings: FaultSettings, round_number: int) -> Array:
-    """A mask of the sites that are not sampled, or drop out."""
+def _struck(mask: Array) -> set[int]:
+    return set(mask.nonzero()[0].tolist())
+
+
+def absent(settings: FaultSettings, round_number: int) -> set[int]:
+    """The sites that are not sampled, or drop out."""
     dropped = _draws(settings.seed, "dropout", round_number, settings.sites) < settings.dropout
     ranks = _draws(settings.seed, "sample", round_number, settings.sites).argsort()
-    return dropped | (ranks >= max(1, round(settings.participation * settings.sites)))
+    return _struck(dropped | (ranks >= max(1, round(settings.participation * settings.sites))))
 
 
-def late(settings: FaultSettings, round_number: int) -> Array:
-    return _draws(settings.seed, "late", round_number, settings.sites) < settings.stragglers
+def late(settings: FaultSettings, round_number: int) -> set[int]:
+    return _struck(
+        _draws(settings.seed, "late", round_number, settings.sites) < settings.stragglers
+    )
 
 
-def failed_edges(settings: FaultSettings, round_number: int) -> Array:
-    """A mask of the edges that are down. One always stays up."""
+def failed_edges(settings: FaultSettings, round_number: int) -> set[int]:
+    """One always stays up."""
     draws = _draws(settings.seed, "edges", round_number, settings.edges)
-    return (draws < settings.edge_failure) & (draws < draws.max())
+    return _struck((draws < settings.edge_failure) & (draws < draws.max()))
 
 
 def lost(settings: FaultSettings, round_number: int, sender: int, receiver: int) -> bool:

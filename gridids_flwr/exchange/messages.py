@@ -13,7 +13,10 @@ PROFILE = "query.profile"  # TrainedModel, Summaries
 SCORE = "evaluate.score"  # TrainedModel, Summaries
 FINISH = "query.finish"  # TrainedModel, Summaries; only in a fleet
 GOSSIP_REQUEST = "train.gossip"  # GossipRequest, GossipReply
+PROGRESS = "query.progress"  # the rounds that the parent has done, Progress; only in a fleet
 FLOWER_TRAIN = "train"  # the records of Flower's own strategies
+
+type Addressed = list[tuple[int, bytes]]  # peers' messages, each with its sender or its receiver
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,21 @@ class ModelCopy:
 
     round: int
     weights: Array
+
+
+@dataclass(frozen=True)
+class Progress:
+    """The last round that a child was sent, with its model if the parent has fallen behind."""
+
+    round: int
+    encoder: bytes = b""
+    weights: bytes = b""  # float32
+
+    @classmethod
+    def of(cls, number: int, encoder: bytes, copy: ModelCopy | None, done: int) -> Progress:
+        if copy and copy.round == number > done + 1:
+            return cls(number, encoder, FLOAT32.encode(copy.weights))
+        return cls(number)
 
 
 @dataclass(frozen=True)
@@ -57,8 +75,15 @@ class Participation:
     distrusted: list[int] = field(default_factory=list)
     late: list[int] = field(default_factory=list)
     rejected: dict[int, str] = field(default_factory=dict)
+    unanswered: int = 0  # requests
     bytes_up: int = 0
     bytes_down: int = 0
+
+    @property
+    def silent(self) -> bool:
+        """Whether sites were asked, and not one was heard."""
+        heard = self.sites or self.distrusted or self.late or self.rejected
+        return bool(self.unanswered and not heard)
 
 
 @dataclass(frozen=True)
@@ -83,7 +108,7 @@ class GossipRequest:
     """One step of a peer. Round 0 agrees on the encoder; after the last comes the profile."""
 
     round: int
-    inbox: list[tuple[int, bytes]]
+    inbox: Addressed
     resend: bool = False  # messages may have been lost
     give_up: bool = False  # stop waiting for summaries that have not come
     encoder: bytes | None = None  # for isolated sites, which have no peers to agree with
@@ -91,9 +116,8 @@ class GossipRequest:
 
 @dataclass(frozen=True)
 class GossipReply:
-    outbox: list[tuple[int, bytes]]
+    outbox: Addressed
     waiting: bool = False
-    took_part: bool = True
     distance: float | None = None  # from its peers' models, against its own length
     distrusted: list[int] = field(default_factory=list)
     rejected: dict[int, str] = field(default_factory=dict)

@@ -64,13 +64,27 @@ class Authority:
         )
 
 
-def expiry(folder: Path) -> datetime:
+def validity(folder: Path) -> tuple[datetime, datetime]:
     try:
-        return x509.load_pem_x509_certificate(
-            (folder / CERTIFICATE).read_bytes()
-        ).not_valid_after_utc
+        certificate = x509.load_pem_x509_certificate((folder / CERTIFICATE).read_bytes())
     except (OSError, ValueError) as error:
         raise InputError(f"{folder / CERTIFICATE}: not a readable certificate") from error
+    return certificate.not_valid_before_utc, certificate.not_valid_after_utc
+
+
+def out_of_date(begins: datetime, ends: datetime, name: str) -> str | None:
+    """A box cannot tell an old certificate from a clock that runs ahead, so it names both."""
+    now = datetime.now(UTC)
+    clock = f"this box's clock says {now:%Y-%m-%d %H:%M} UTC"
+    if now < begins:
+        made = begins + _CLOCK_SLACK
+        return f"{clock}, before its certificate was made on {made:%Y-%m-%d}; set the clock"
+    if now > ends:
+        return (
+            f"{clock}, and its certificate ended on {ends:%Y-%m-%d}. "
+            f"If the clock is wrong, set it; if not, use `gridids provision --renew {name}`"
+        )
+    return None
 
 
 def _name(common_name: str) -> x509.Name:

@@ -10,13 +10,15 @@ from dataclasses import dataclass
 from flwr.app import Error, Message
 
 from gridids_flwr import wire
-from gridids_flwr.exchange.messages import FINISH
+from gridids_flwr.errors import RunError
+from gridids_flwr.exchange.messages import FINISH, PROGRESS
 from gridids_flwr.fleet import monitor, tls
 from gridids_flwr.fleet.roster import Box, Member
-from gridids_flwr.transport import flower
+from gridids_flwr.transport import flower_internals
 from gridids_flwr.transport.grid import REFUSED, StreamingGrid
 
 POLL_SECONDS = 5
+_ENVELOPE_BYTES = 128
 
 
 @dataclass(frozen=True)
@@ -34,18 +36,21 @@ class Poll:
     ticket: bytes = b""
     content: bytes = b""
     error: str | None = None
+    leaving: bool = False  # for that error, so nobody need wait for it
 
 
 class ChildGrid(StreamingGrid):
     def __init__(self, box: Box) -> None:
         super().__init__()
         self._box, self._timing, self._run_name = box, box.roster.timing, box.roster.run
-        self._over_edges = box.member.role == "cloud" and bool(box.roster.active("edge"))
+        self._is_cloud = box.member.role == "cloud"
+        self._over_edges = self._is_cloud and bool(box.roster.active("edge"))
         self._changed = threading.Condition()
         self._tasks: dict[int, Task] = {}
         self._answers: dict[int, Poll] = {}
         self._polls: dict[int, int] = {}  # how often each child has called
         self._missing: set[int] = set()  # not waited for, until they call again
+        self._left: dict[int, str] = {}  # and why
         self._join_ends = time.monotonic() + self._timing.join
         self.server = tls.listen(box, self._admitted, self._on_poll)
 
@@ -65,15 +70,16 @@ class ChildGrid(StreamingGrid):
 
     def _on_poll(self, child: Member, request: bytes) -> bytes:
         poll, number = wire.unpack(Poll, request), child.number
-        if poll.run != self._run_name:
-            raise wire.MalformedError(
-                f"is in run {poll.run[:60]}, and this node is in {self._run_name}"
-            )
+        tls.require_run(poll.run, self._run_name)
         with self._changed:
             if number not in self._polls or number in self._missing:
                 monitor.log("joined", child=child.name)
             turn = self._polls[number] = self._polls.get(number, 0) + 1
             self._missing.discard(number)
+            self._left.pop(number, None)
+            if poll.leaving:
+                self._left[number] = (poll.error or "")[:300]
+                monitor.log("left", child=child.name, reason=self._left[number])
             task = self._tasks.get(number)
             if task and secrets.compare_digest(poll.ticket, task.ticket):
                 self._answers[number] = poll
@@ -81,7 +87,7 @@ class ChildGrid(StreamingGrid):
             elif poll.ticket:
                 monitor.log("refused", caller=child.identity, reason="a stale or replayed answer")
             self._changed.notify_all()
-            if poll.ticket and task and task.message_type == FINISH:
+            if poll.leaving or (poll.ticket and task and task.message_type == FINISH):
                 return b""
             self._changed.wait_for(
                 lambda: number in self._tasks or self._polls[number] != turn, POLL_SECONDS
@@ -90,8 +96,11 @@ class ChildGrid(StreamingGrid):
 
     def exchange(self, messages: list[Message]) -> Iterator[Message]:
         contents = {id(message.content): message.content for message in messages}
-        packed = {key: flower.serialise(content) for key, content in contents.items()}
+        packed = {key: flower_internals.serialise(content) for key, content in contents.items()}
+        for content in packed.values():
+            tls.require_size(content + bytes(_ENVELOPE_BYTES), "a message to the boxes beneath")
         asked = {message.metadata.dst_node_id: message for message in messages}
+        kinds = {message.metadata.message_type for message in messages}
         with self._changed:
             self._answers = {}
             self._tasks = {
@@ -99,11 +108,17 @@ class ChildGrid(StreamingGrid):
                 for n, m in asked.items()
             }
             self._changed.notify_all()
-            self._wait(
-                set(asked),
-                for_all=any(task.message_type == FINISH for task in self._tasks.values()),
-            )
+            self._wait(set(asked), for_all=FINISH in kinds)
             answers, self._answers, self._tasks = self._answers, {}, {}
+            if (
+                self._is_cloud
+                and FINISH not in kinds
+                and self._left
+                and self._left.keys() >= {*self.get_node_ids()}
+            ):
+                raise RunError(f"every box beneath has stopped: {next(iter(self._left.values()))}")
+        if PROGRESS not in kinds:  # which an edge answers without waiting for its own meters
+            self.expect_no_joining()
         for number, message in asked.items():
             if number in answers:
                 yield _as_reply(answers.pop(number), message)
@@ -114,7 +129,10 @@ class ChildGrid(StreamingGrid):
         allowed = self._timing.deadline * (1.5 if self._over_edges else 1)
         ends = time.monotonic() + allowed
         while asked:
-            awaited = asked if for_all else asked - self._missing or asked
+            awaited = asked - self._left.keys()
+            # With nobody else to hear from, the cloud may as well wait. An edge would hold it up.
+            if not for_all and (awaited - self._missing or not self._is_cloud):
+                awaited -= self._missing
             joining = self._join_ends > time.monotonic()
             quorum = 1 if joining or for_all else self._timing.quorum
             if len(awaited & self._answers.keys()) >= math.ceil(len(awaited) * quorum):
@@ -129,13 +147,12 @@ class ChildGrid(StreamingGrid):
                 self._missing.update(absent)
                 break
             self._changed.wait(0.5)
-        self.expect_no_joining()
 
 
 def _as_reply(poll: Poll, message: Message) -> Message:
     try:
         if poll.error is None:
-            return Message(flower.deserialise(poll.content), reply_to=message)
+            return Message(flower_internals.deserialise(poll.content), reply_to=message)
         reason = poll.error[:300]
     except wire.MalformedError as error:
         reason = str(error)

@@ -17,12 +17,20 @@ def box_owner() -> tuple[int, int]:
 
 
 def compose_file(boxes: list[tuple[Member, OwnSettings]]) -> str:
-    return str(
-        yaml.safe_dump(
-            {"services": {member.name: _service(member, own) for member, own in boxes}},
-            sort_keys=False,
+    services = {member.name: _service(member, own) for member, own in boxes}
+    return str(yaml.dump({"services": services}, Dumper=_Quoting, sort_keys=False))
+
+
+class _Quoting(yaml.SafeDumper):
+    """Compose would take a name such as 0089 or 1e3 for a number."""
+
+    def represent_str(self, text: str) -> Any:
+        return self.represent_scalar(
+            "tag:yaml.org,2002:str", text, '"' * text[:1].isdigit() or None
         )
-    )
+
+
+_Quoting.add_representer(str, _Quoting.represent_str)
 
 
 def _service(member: Member, own: OwnSettings) -> dict[str, Any]:
@@ -50,6 +58,9 @@ def _service(member: Member, own: OwnSettings) -> dict[str, Any]:
         },
     }
     if member.address and not is_loopback(member.address):
-        port = split_address(member.address)[1]
-        service["ports"] = [f"{port}:{port}"]
+        host, bound = split_address(member.address)[0], own.listen or member.address
+        port = split_address(bound)[1]
+        service["ports"] = [f"{'127.0.0.1:' * is_loopback(bound)}{port}:{port}"]
+        if any(map(str.isalpha, host)) and ":" not in host:  # for the containers beside it
+            service["networks"] = {"default": {"aliases": [host]}}
     return service

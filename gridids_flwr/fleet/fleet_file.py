@@ -16,10 +16,19 @@ from gridids_flwr.errors import InputError, unknown
 from gridids_flwr.exchange import topology
 from gridids_flwr.exchange.settings import TOPOLOGIES
 from gridids_flwr.files import read_toml
-from gridids_flwr.fleet.roster import LINKS, Member, Record, Role, Timing, convert, split_address
+from gridids_flwr.fleet.roster import (
+    LINKS,
+    MAX_BOXES,
+    Member,
+    Record,
+    Role,
+    Timing,
+    convert,
+    require_fit,
+    split_address,
+)
 from gridids_flwr.presets import parsing, resolution
 
-MAX_BOXES = 5000
 _NAME = re.compile(r"[a-z0-9]([a-z0-9-]{0,38}[a-z0-9])?")
 _SIMULATION_KEYS = """out resume data test-data site-column sites edges clusters stop-at engine
 supernodes ray-address validation""".split()
@@ -106,6 +115,8 @@ def _check(fleet: FleetFile) -> None:
             raise InputError(f"node {name}: needs an address")
         if node.address and split_address(node.address) and addresses[node.address] > 1:
             raise InputError(f"node {name}: another node has the address {node.address}")
+        if node.listen:
+            split_address(node.listen)
         if node.role in ("cloud", "edge") and (node.data or node.max_epsilon):
             raise InputError(
                 f"node {name}: a {node.role} holds no rows, so it has no data or max-epsilon"
@@ -135,15 +146,11 @@ def _config(fleet: FleetFile, members: list[Member]) -> Config:
             None if resolution.resolve(given, strict=False).pattern.gossips else "random-walk"
         )
         config = resolution.resolve({"strategy": strategy} | given)
-        suits = config.pattern.gossips
     elif roles["edge"]:
         config = resolution.resolve({"strategy": "hierarchical"} | given | {"edges": roles["edge"]})
-        suits = config.pattern.has_edges
     else:
         config = resolution.resolve({"strategy": "fedavg"} | given)
-        suits = config.pattern.averaged and not config.pattern.has_edges
-    if not suits or config.model.classical:
-        raise InputError(f"strategy={config.pattern.strategy} does not fit these nodes' roles")
+    require_fit(config, roles.keys())
     number = {member.name: member.number for member in members}
     for name in fleet.named("meter", "peer"):
         node = fleet.nodes[name]

@@ -1,84 +1,78 @@
-"""The cloud, an edge and a meter as processes, on a simulation's strategies and ClientApp."""
+"""The cloud, an edge and a meter as processes, on the same strategies and sites as a simulation."""
 
 import time
-from collections.abc import Callable
+from functools import partial
 
 from flwr.app import Message
 
 from gridids_flwr import wire
 from gridids_flwr.data.encoding.encoder import Encoder
-from gridids_flwr.errors import NoAnswerError
-from gridids_flwr.exchange import faults
 from gridids_flwr.exchange.messages import (
     FINISH,
+    PROGRESS,
     TRAIN_REQUEST,
+    Progress,
     Summaries,
     TrainedModel,
     TrainRequest,
     Update,
 )
-from gridids_flwr.fleet import monitor
+from gridids_flwr.fleet import monitor, recovery
 from gridids_flwr.fleet.children import ChildGrid
+from gridids_flwr.fleet.host import BoxHost
 from gridids_flwr.fleet.own_site import OwnSite
 from gridids_flwr.fleet.parent import work_for_parent
 from gridids_flwr.fleet.roster import Box
 from gridids_flwr.fleet.store import Store
-from gridids_flwr.report.result import Round
-from gridids_flwr.transport.grid import Refusal, body_of, call, reply
-from simulations import remote
-from strategies import loop
-from strategies.cloud import Cloud
+from gridids_flwr.transport.grid import body_of, call, reply
+from strategies import assembly, conclusion, engine
+from strategies.base import Server
 from strategies.edges import EdgeGrid, EdgeState
-from strategies.flower import FlowerStrategy
+
+
+class _CloudHost(BoxHost):
+    def __init__(self, box: Box, store: Store, server: Server) -> None:
+        super().__init__(store)
+        self._box, self._server = box, server
+
+    def save(self, run: engine.SavedRun) -> None:
+        if not run.rounds:  # the encoder has just been agreed
+            monitor.log_left_out(self._server.encoder, self._box.roster.names("meter"))
+        super().save(run)
 
 
 def cloud(box: Box, store: Store, *, stay: bool) -> None:
-    config, state, children = box.config, store.state, ChildGrid(box)
-    federation = (FlowerStrategy if config.pattern.by_flower else Cloud)(config, children)
-    if state.role_state:
-        federation.restore(state.role_state)
+    config, state, children, host = box.config, store.state, ChildGrid(box), BoxHost(store)
+    if state.strategy:
         children.expect_no_joining()
-    else:
-        _until_answered(federation.start)
-        state.role_state = federation.save()
-        store.save()
-    while len(state.rounds) < config.training.rounds:
-        record = next(loop.rounds(federation, done=len(state.rounds)))
-        if _nobody_answered(record) and not faults.absent(config.faults, record.round).all():
-            federation.restore(state.role_state)  # a round is not spent on silence
-            time.sleep(1)
-            continue
-        state.role_state = federation.save()
-        state.rounds.append(record)
-        store.save()
-        monitor.log_round(
-            record.round,
-            record.train_seconds,
-            sites=len(record.sites),
-            distrusted=record.distrusted,
-            rejected=record.rejected,
-        )
-    loop.require_progress(state.rounds)
+    if not state.trained:
+        server = assembly.server(children, config, box.roster.clusters)
+        host = _CloudHost(box, store, server)
+        _catch_up(box, store, server, children)
+        trained, _ = engine.train(server, host)
+        store.keep(trained)
+    assert state.trained
     if not state.installed:
-        trained = state.trained = _until_answered(federation.finish)
-        result, model = _until_answered(
-            lambda: remote.conclude(children, config, trained, state.rounds)
+        result, model = conclusion.conclude(config, state.trained, state.rounds)
+        result.links = list(box.roster.clusters.values())
+        engine.patiently(
+            host, partial(conclusion.score_at_sites, result, children, config, state.trained)
         )
         store.install(model, result)
     _hand_down(children, store, stay=stay)
 
 
-def _nobody_answered(record: Round) -> bool:
-    return not (record.sites or record.late or record.rejected or record.distrusted)
-
-
-def _until_answered[T](step: Callable[[], T]) -> T:
-    while True:
-        try:
-            return step()
-        except NoAnswerError as error:
-            monitor.log("waiting", reason=str(error))
-            time.sleep(1)
+def _catch_up(box: Box, store: Store, server: Server, children: ChildGrid) -> None:
+    host, done = BoxHost(store), len(store.state.rounds) if store.state.strategy else -1
+    if held := engine.patiently(host, partial(recovery.recover, children, done, store.path)):
+        server.adopt(held.encoder, held.weights)
+        # Meters answer that round again with the same bytes, except to Flower's messages.
+        done = held.round - (not box.config.pattern.by_flower)
+        clusters = box.roster.clusters
+        sites = [site for child in held.children for site in clusters.get(child, [child])]
+        host.skip_to(done, server.save(), sites)
+        children.expect_no_joining()
+        monitor.log("recovered", round=held.round)
 
 
 def _hand_down(children: ChildGrid, store: Store, *, stay: bool) -> None:
@@ -98,57 +92,64 @@ def _hand_down(children: ChildGrid, store: Store, *, stay: bool) -> None:
 def _take_model(message: Message, store: Store) -> Message:
     trained = body_of(message.content, TrainedModel)
     wire.unpack(Encoder, trained.encoder)
-    store.state.trained = trained
-    store.save()
+    store.keep(trained)
     return reply(message, Summaries([]))
 
 
 def edge(box: Box, store: Store, *, stay: bool) -> None:
     state, number, meters = store.state, box.member.number, ChildGrid(box)
-    grid = EdgeGrid(meters, box.config, only=number)
-    if state.role_state:
-        grid.states[number] = wire.unpack(EdgeState, state.role_state)
+    grid = assembly.edges(meters, box.config, {number: []})
+    if state.strategy:
+        grid.states[number] = wire.unpack(EdgeState, state.strategy)
         meters.expect_no_joining()
 
     def answer(message: Message) -> Message:
-        if message.metadata.message_type == FINISH:
+        message_type, held = message.metadata.message_type, grid.states[number].aggregator
+        if message_type == FINISH:
             return _take_model(message, store)
-        if message.metadata.message_type != TRAIN_REQUEST:
-            return next(grid.exchange([message]))
-        last = wire.unpack(Update, state.last_reply) if state.last_reply else None
-        order, began = body_of(message.content, TrainRequest), time.perf_counter()
-        if last and last.round == order.round and last.payload:
-            return reply(message, last)
-        if last and order.round < last.round:
-            raise wire.MalformedError(f"round {order.round} is stale; this edge is at {last.round}")
-        folded = next(grid.exchange([message]), None) or reply(
-            message, Refusal("down, as edge-failure asks")
-        )
-        if not folded.has_error():
-            update = body_of(folded.content, Update)
-            state.role_state, state.last_reply = wire.pack(grid.states[number]), wire.pack(update)
-            store.save()
-            monitor.log_round(
-                order.round,
-                time.perf_counter() - began,
-                meters=update.beneath.sites if update.beneath else [],
-            )
-        return folded
+        if message_type == PROGRESS:
+            reached, done = held.copy.round if held.copy else 0, body_of(message.content, int)
+            return reply(message, Progress.of(reached, held.encoder, held.copy, done))
+        if message_type == TRAIN_REQUEST:
+            return _edge_round(message, grid, store)
+        return next(grid.exchange([message]))
 
     if not state.trained:
         work_for_parent(box, answer)
-    store.install_trained()
+    assert state.trained
+    if not state.installed:  # each box builds the model file itself, so that only weights travel
+        store.install(conclusion.model_file(box.config, state.trained, []))
     _hand_down(meters, store, stay=stay)
+
+
+def _edge_round(message: Message, grid: EdgeGrid, store: Store) -> Message:
+    state, began = store.state, time.perf_counter()
+    number = body_of(message.content, TrainRequest).round
+    last = wire.unpack(Update, state.last_reply) if state.last_reply else None
+    if last and last.round == number and last.payload:
+        return reply(message, last)
+    if last and number < last.round:
+        raise wire.MalformedError(f"round {number} is stale; this edge is at {last.round}")
+    answer = next(grid.exchange([message]))
+    if not answer.has_error():
+        update = body_of(answer.content, Update)
+        assert update.beneath
+        state.strategy = wire.pack(grid.states[message.metadata.dst_node_id])
+        state.last_reply = wire.pack(update)
+        store.save()
+        monitor.log_round(number, time.perf_counter() - began, meters=update.beneath.sites)
+    return answer
 
 
 def meter(box: Box, store: Store, *, stay: bool) -> None:
     site = OwnSite(box, store)
 
     def answer(message: Message) -> Message:
-        if message.metadata.message_type == FINISH:
-            return _take_model(message, store)
-        return site.answer(message)
+        is_model = message.metadata.message_type == FINISH
+        return _take_model(message, store) if is_model else site.answer(message)
 
     if not store.state.trained:
         work_for_parent(box, answer)
-    store.install_trained()
+    assert store.state.trained
+    if not store.state.installed:
+        site.install(conclusion.model_file(box.config, store.state.trained, site.training_files))

@@ -6,11 +6,12 @@ It lies outside `state/`, so that losing or restoring a run's state never spends
 import math
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
 from clients import hosting
-from gridids_flwr.errors import InputError
+from gridids_flwr import stored
 from gridids_flwr.files import write_atomically
 from gridids_flwr.fleet import monitor
 from gridids_flwr.fleet.roster import Box
@@ -18,6 +19,7 @@ from gridids_flwr.training import accounting
 from gridids_flwr.training.accounting import Mechanism
 
 LEDGER = "privacy.json"
+_TERMS = ("epsilon", "delta", "sample-rate", "rounds", "local-steps")
 
 
 @dataclass
@@ -44,8 +46,8 @@ class Bookings:
 
 
 class Ledger:
-    def __init__(self, box: Box, *, done: int) -> None:
-        """Book the whole run before anything is sent. `done`: the rounds in the run's state."""
+    def __init__(self, box: Box, *, done: int, resumed: bool = False) -> None:
+        """Book the whole run before anything is sent. A `resumed` one is at round `done`."""
         self._path = box.folder / LEDGER
         self._bookings = _load(self._path)
         config, ceiling = box.config, box.own.max_epsilon
@@ -53,18 +55,20 @@ class Ledger:
         self._booking = Booking(box.roster.run, price)
         if price == math.inf:
             hosting.require_within(ceiling, price, "this box")
+            if self._bookings.runs:  # out of `state/`, if version 1 left it there
+                self._save()
         else:
-            self._book(box, done)
+            self._book(box, done, resumed=resumed)
         monitor.EPSILON.set(self._bookings.epsilon)
 
-    def _book(self, box: Box, done: int) -> None:
+    def _book(self, box: Box, done: int, *, resumed: bool) -> None:
         keys, runs, new = box.config.as_keys(), self._bookings.runs, self._booking
         new.terms = {key: keys[key] for key in _TERMS}
         new.mechanism, new.round = box.config.privacy.mechanism()[0], done
         same_run = [booking for booking in runs if booking.run == new.run]
         if earlier := next((b for b in same_run if b.terms == new.terms), None):
             self._booking = earlier
-        elif done and (unpriced := [b for b in same_run if not b.terms]):
+        elif resumed and (unpriced := [b for b in same_run if not b.terms]):
             runs[runs.index(unpriced[-1])] = new  # version 1 booked it at the run's own delta
         else:
             runs.append(new)
@@ -85,16 +89,14 @@ class Ledger:
         write_atomically(self._path, msgspec.json.format(msgspec.json.encode(self._bookings)))
 
 
-_TERMS = ("epsilon", "delta", "sample-rate", "rounds", "local-steps")
+def _from_1(entries: dict[str, Any]) -> dict[str, Any]:
+    """It lay in `state/`, and had each run's name and time with its epsilon."""
+    return {"runs": [{"run": k.partition(" at ")[0], "epsilon": v} for k, v in entries.items()]}
+
+
+_FORMAT = stored.Format(Bookings, "privacy ledger", {1: _from_1})
 
 
 def _load(path: Path) -> Bookings:
-    try:
-        if path.exists():
-            return msgspec.json.decode(path.read_bytes(), type=Bookings)
-        if (first := path.parent / "state" / LEDGER).exists():
-            entries = msgspec.json.decode(first.read_bytes(), type=dict[str, float])
-            return Bookings(runs=[Booking(k.partition(" at ")[0], v) for k, v in entries.items()])
-    except msgspec.MsgspecError as error:
-        raise InputError(f"{path}: damaged: {error}") from error
-    return Bookings()
+    places = path, path.parent / "state" / LEDGER
+    return next((_FORMAT.load(place) for place in places if place.exists()), Bookings())

@@ -4,56 +4,95 @@ import time
 from collections.abc import Iterator
 from dataclasses import replace
 
+import numpy as np
 from flwr.app import Message
 
 from clients import hosting
 from clients.dispatch import respond
 from clients.state import unpack_state
 from gridids_flwr import wire
+from gridids_flwr.detection.model_file import ModelFile
+from gridids_flwr.errors import RunError
 from gridids_flwr.exchange.messages import FLOWER_TRAIN, TRAIN_REQUEST
-from gridids_flwr.fleet import monitor
+from gridids_flwr.fleet import acceptance, monitor
+from gridids_flwr.fleet.held_out import Memory
 from gridids_flwr.fleet.ledger import Ledger
 from gridids_flwr.fleet.roster import Box
 from gridids_flwr.fleet.store import Store
+from gridids_flwr.keys import listed
+from gridids_flwr.report import run_folder
+from gridids_flwr.report.result import Result
 from gridids_flwr.transport.grid import Refusal, StreamingGrid, reply
 from strategies.conclusion import training_files
+
+FEWEST_TO_JUDGE, MOST_TO_JUDGE = 30, 50_000  # records
+REFUSED_MODEL = "refused.gridids"
+
+
+class RefusedModelError(RunError):
+    pass
 
 
 class OwnSite(StreamingGrid):
     def __init__(self, box: Box, store: Store) -> None:
         super().__init__()
-        config, index, self._store = box.config, box.member.number, store
+        config, index = box.config, box.member.number
+        self._box, self._store = box, store
         data = str(box.folder / box.own.data) if box.own.data else None
-        holding = hosting.own_holding(
-            config, index, data
-        )  # bad data is refused now, not in a round
-        self._site = hosting.site_for(config, index, holding, durable=True)
-        if not config.private:  # a private model may be handed on, and a hash has no noise
-            store.training_files = training_files(holding.corpus)
-        state = unpack_state(store.state.role_state)
-        self._ledger = Ledger(box, done=state.round)
+        # Bad data is refused now, and not in some round.
+        self._holding = hosting.own_holding(config, index, data)
+        remembered = Memory(store.path.with_suffix(".held-out")).recall(
+            self._holding, config.data.dataset
+        )
+        # A private box's split follows from each row alone, and its model may be handed on.
+        if not config.private:
+            self._holding = remembered
+        self.training_files = [] if config.private else training_files(self._holding.corpus)
+        self._site = hosting.site_for(config, index, self._holding, durable=True)
+        state = unpack_state(store.state.site)
+        self._ledger = Ledger(box, done=state.round, resumed=store.path.exists())
         if self._ledger.round > state.round:
             monitor.log("state-behind", state=state.round, ledger=self._ledger.round)
-            store.state.role_state = wire.pack(replace(state, round=self._ledger.round))
+            store.state.site = wire.pack(replace(state, round=self._ledger.round))
         import gridids_flwr.training.learner  # noqa: F401  (so that no deadline pays for the import)
 
     @property
     def round(self) -> int:
-        return unpack_state(self._store.state.role_state).round
+        return unpack_state(self._store.state.site).round
+
+    @property
+    def encoder(self) -> bytes:
+        return unpack_state(self._store.state.site).encoder
 
     def answer(self, message: Message) -> Message:
         began, state = time.perf_counter(), self._store.state
         message_type = message.metadata.message_type
-        response = respond(self._site, state.role_state, message_type, message.content)
-        if response.state != state.role_state:
-            state.role_state = response.state
+        response = respond(self._site, state.site, message_type, message.content)
+        if response.state != state.site:
+            state.site = response.state
             self._store.save()
             self._ledger.spend(self.round)
             if message_type in (TRAIN_REQUEST, FLOWER_TRAIN) and not response.failure:
                 monitor.log_round(self.round, time.perf_counter() - began)
+        if isinstance(response.failure, RunError):  # such as columns that do not fit
+            raise response.failure
         if response.failure:
             monitor.log("refused", reason=Refusal.of(response.failure).reason[:300])
         return reply(message, response.reply)
+
+    def install(self, model: ModelFile, result: Result | None = None) -> None:
+        records = self._holding.test()
+        records = records if len(records) >= FEWEST_TO_JUDGE else self._holding.training()
+        records = records.take(
+            np.arange(min(len(records), MOST_TO_JUDGE)) * max(1, len(records) // MOST_TO_JUDGE)
+        )
+        folder, benign = self._box.folder, listed(self._site.config.columns.normal)
+        if why := acceptance.objection(model, folder / run_folder.MODEL, records, benign):
+            model.save(folder / REFUSED_MODEL)
+            raise RefusedModelError(
+                f"the new model is not installed: {why}. It is kept as {folder / REFUSED_MODEL}"
+            )
+        self._store.install(model, result)
 
     def get_node_ids(self) -> list[int]:
         return [self._site.index]

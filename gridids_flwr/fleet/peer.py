@@ -2,97 +2,67 @@
 
 import time
 
-from gridids_flwr.errors import RunError
-from gridids_flwr.exchange.messages import GOSSIP_REQUEST, GossipReply, GossipRequest
+from clients.site import unpack_encoder
 from gridids_flwr.fleet import monitor
+from gridids_flwr.fleet.host import BoxHost
 from gridids_flwr.fleet.own_site import OwnSite
-from gridids_flwr.fleet.peer_network import TlsNetwork
+from gridids_flwr.fleet.peer_network import TICK_SECONDS, TlsNetwork
 from gridids_flwr.fleet.roster import Box
 from gridids_flwr.fleet.store import Store
-from gridids_flwr.report.result import Round, Traffic
-from gridids_flwr.transport.grid import Refusal, call
-from simulations import remote
-from strategies.shim import SimulatedNetwork
+from gridids_flwr.report.result import Round
+from strategies import assembly, conclusion, engine
 
-_TICK_SECONDS = 0.3
 _LINGER_TICKS = 6
 
 
-class Peer:
-    def __init__(self, box: Box, store: Store) -> None:
-        self._config, self._timing, self._store = box.config, box.roster.timing, store
-        self._number = box.member.number
-        self._site, self._post, self._mail = (
-            OwnSite(box, store),
-            SimulatedNetwork(),
-            TlsNetwork(box),
-        )
+class _PeerHost(BoxHost):
+    def __init__(self, box: Box, store: Store, site: OwnSite) -> None:
+        super().__init__(store)
+        self._box, self._site = box, site
 
-    def run(self) -> None:
-        self._settle(0, self._timing.join)
-        for number in range(self._site.round + 1, self._config.training.rounds + 1):
-            self._train(number)
-        last = self._config.training.rounds + 1
-        trained = self._settle(last, self._timing.deadline).trained
-        assert trained
-        for _ in range(_LINGER_TICKS):  # the others may still lack this peer's profile
-            self._turn(last, give_up=True)
-            time.sleep(_TICK_SECONDS)
-        history = self._store.state.rounds or [Round(round=last - 1)]
-        result, model = remote.conclude(
-            self._site, self._config, trained, history, self._store.training_files
-        )
-        self._store.install(model, result)
-        self._mail.server.stop(1).wait()
+    def save(self, run: engine.SavedRun) -> None:
+        if not run.rounds:  # the encoder has just been agreed
+            monitor.log_left_out(unpack_encoder(self._site.encoder), self._box.roster.names("peer"))
+            time.sleep(TICK_SECONDS)  # for its last messages, in case it is the one left out
+        super().save(run)
 
-    def _settle(self, number: int, patience: float) -> GossipReply:
-        """Take turns until the peers agree, or those that are there have waited long enough."""
-        ends = time.monotonic() + patience
-        while (outcome := self._turn(number, give_up=(late := time.monotonic() > ends))).waiting:
-            ends = time.monotonic() + min(self._timing.deadline, 10) if late else ends
-            time.sleep(_TICK_SECONDS)
-        return outcome
-
-    def _train(self, number: int) -> None:
-        began = time.perf_counter()
-        outcome = self._turn(number)
-        while outcome.waiting:  # its encoder was outranked by a proposal that is not yet agreed
-            self._settle(0, self._timing.deadline)
-            outcome = self._turn(number)
-        seconds = time.perf_counter() - began
-        sent = Traffic(peer_to_peer=sum(len(letter) for _, letter in outcome.outbox))
-        self._store.state.rounds.append(
-            Round(
-                round=number,
-                train_seconds=seconds,
-                consensus=outcome.distance,
-                bytes=sent,
-                sites=[self._number] * outcome.took_part,
-                distrusted=outcome.distrusted,
-                rejected=outcome.rejected,
-            )
-        )
-        monitor.log_round(number, seconds, distance=outcome.distance, distrusted=outcome.distrusted)
-        time.sleep(max(0.0, self._timing.round_seconds - seconds))
-
-    def _turn(self, number: int, *, give_up: bool = False) -> GossipReply:
-        state = self._store.state
-        turn = GossipRequest(number, self._mail.collect(), resend=True, give_up=give_up)
-        ((_, outcome),) = call(self._site, GOSSIP_REQUEST, {self._number: turn}, GossipReply)
-        if isinstance(outcome, Refusal):
-            raise RunError(outcome.reason)
-        for sender, reason in outcome.rejected.items():
+    def show(self, record: Round) -> None:
+        for sender, reason in record.rejected.items():
             monitor.log("refused", peer=sender, reason=reason[:300])
-        self._post.accept(self._config, number, self._number, outcome.outbox)
-        for receiver, letters in self._post.deliver(number).items():
-            for _, letter in letters:
-                state.letters_sent += 1
-                self._mail.send(receiver, state.letters_sent, letter)
-        return outcome
+        facts = {"distance": record.consensus, "distrusted": record.distrusted}
+        monitor.log_round(record.round, record.train_seconds, **facts)
+        time.sleep(max(0.0, self._box.roster.timing.round_seconds - record.train_seconds))
 
 
 def peer(box: Box, store: Store, *, stay: bool) -> None:
-    # Letters sent after the last save are unknown, so a restart numbers well past them.
-    store.state.letters_sent += 1_000_000
-    if not store.state.installed:
-        Peer(box, store).run()
+    config, state, site = box.config, store.state, OwnSite(box, store)
+    network = TlsNetwork(box, state)
+    if not state.trained:
+        _train(box, store, site, network)
+    assert state.trained
+    if not state.installed:
+        history = state.rounds or [Round(round=config.training.rounds)]
+        result, model = conclusion.conclude(config, state.trained, history, site.training_files)
+        conclusion.score_at_sites(result, site, config, state.trained)
+        site.install(model, result)
+    if stay:  # to hand its model to peers that come late
+        network.server.wait_for_termination()
+    network.server.stop(1).wait()
+
+
+def _train(box: Box, store: Store, site: OwnSite, network: TlsNetwork) -> None:
+    rounds, host = box.config.training.rounds, _PeerHost(box, store, site)
+    # One that has trained keeps its own model, and goes on whoever is there.
+    if not site.round and (finished := network.greet()):
+        monitor.log("late", reason="the others have finished, so this box takes their model")
+        store.keep(finished)
+        return
+    gossip = assembly.peers(site, box.config, network)
+    if site.round > len(store.state.rounds):  # the site's state is stored first
+        gossip.start()
+        host.skip_to(site.round, store.state.strategy or gossip.save(), [box.member.number])
+    trained, _ = engine.train(gossip, host)
+    for _ in range(_LINGER_TICKS):  # the others may still lack this peer's profile
+        gossip.step(rounds + 1, give_up=True)
+        time.sleep(TICK_SECONDS)
+    store.keep(trained)

@@ -2,21 +2,33 @@
 
 import hashlib
 import ipaddress
+from collections.abc import Set
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import msgspec
 
-from gridids_flwr.config import Config
+from gridids_flwr import stored
+from gridids_flwr.config import DEFAULTS, Config
 from gridids_flwr.errors import InputError
 from gridids_flwr.files import read_settings, read_toml
 
-FORMAT = 1
+MAX_BOXES = 5000
 ROSTER, SETTINGS, LINKS = "fleet.json", "box.toml", "links.txt"
 KEY, CERTIFICATE, AUTHORITY = "key.pem", "cert.pem", "authority.pem"
 Role = Literal["cloud", "edge", "meter", "peer"]
 Seconds = Annotated[float, msgspec.Meta(ge=0, le=86400)]
+# A run's name has always held these keys. Any other enters it only where it differs from its
+# default, so that a release with a new key does not start a fleet afresh, and charge it again.
+_NAMING_KEYS = """aggregate alpha anomaly-share attack attackers balance batch-size
+clip-norm codec dataset defence degree delta dropout edge-failure encoder engine epsilon
+false-alarm-rate gossip-rule ignore jitter keep keep-moments label labelling
+learning-rate local-epochs local-steps message-loss model normal optimizer options
+participation partition placement pull radius resume rounds sample-rate schedule seed
+server-momentum site-rows skew-correction split stragglers strategy test-share
+validation weight-decay""".split()
 # Boxes may be added and moved in the middle of a run.
 _NOT_OF_THE_RUN = ("preset", "sites", "edges", "clusters", "topology")
 
@@ -50,7 +62,7 @@ class Member(Record, frozen=True, kw_only=True):
 
 
 class Roster(Record, frozen=True, kw_only=True):
-    format: int = FORMAT
+    format: int = 1
     name: str  # of the run
     config: dict[str, Any]
     timing: Timing
@@ -62,7 +74,9 @@ class Roster(Record, frozen=True, kw_only=True):
         keys = {
             key: value
             for key, value in self.config.items()
-            if key not in _NOT_OF_THE_RUN and value is not None
+            if key not in _NOT_OF_THE_RUN
+            and value is not None
+            and (key in _NAMING_KEYS or value != DEFAULTS.get(key))
         }
         digest = hashlib.sha256(msgspec.json.encode(keys, order="sorted")).hexdigest()
         return f"{self.name}-{digest[:10]}"
@@ -75,6 +89,20 @@ class Roster(Record, frozen=True, kw_only=True):
 
     def active(self, *roles: str) -> list[Member]:
         return [member for member in self.members if member.role in roles and not member.revoked]
+
+    def names(self, role: Role) -> dict[int, str]:
+        return {member.number: member.name for member in self.members if member.role == role}
+
+    @property
+    def clusters(self) -> dict[int, list[int]]:
+        """Each edge's own meters."""
+        meters: dict[str | None, list[int]] = {}
+        for meter in self.active("meter"):
+            meters.setdefault(meter.parent, []).append(meter.number)
+        return {edge.number: meters.get(edge.name, []) for edge in self.active("edge")}
+
+
+_FORMAT = stored.Format(Roster, "roster")
 
 
 class OwnSettings(Record, frozen=True, kw_only=True, omit_defaults=True):
@@ -95,15 +123,7 @@ def convert[T](values: Any, kind: type[T], source: Path) -> T:
 
 
 def read_roster(path: Path) -> Roster:
-    try:
-        values = msgspec.json.decode(read_settings(path), type=dict)
-    except msgspec.MsgspecError as error:
-        raise InputError(f"{path}: damaged: {error}") from error
-    if values.get("format") != FORMAT:
-        raise InputError(
-            f"{path}: has format {values.get('format')}, and this GridIDS reads format {FORMAT}"
-        )
-    return convert(values, Roster, path)
+    return _FORMAT.read(read_settings(path).encode(), path)
 
 
 def _read_own_roster(folder: Path, name: str) -> Roster:
@@ -113,6 +133,17 @@ def _read_own_roster(folder: Path, name: str) -> Roster:
     if name not in {member.name for member in roster.members}:
         raise InputError(f"{folder / ROSTER} does not list {name!r}")
     return roster
+
+
+def require_fit(config: Config, roles: Set[str]) -> None:
+    pattern = config.pattern
+    fits = (
+        pattern.gossips
+        if "peer" in roles
+        else pattern.averaged and pattern.has_edges == ("edge" in roles)
+    )
+    if not fits or config.model.classical:
+        raise InputError(f"strategy={pattern.strategy} does not fit these nodes' roles")
 
 
 def split_address(address: str) -> tuple[str, int]:
@@ -136,7 +167,8 @@ class Box:
     own: OwnSettings
     in_compose: bool
     _roster: Roster
-    _read_at: int = 0
+    _read_at: tuple[int, int] = (0, 0)
+    roster_fault: str | None = None  # why the file that is there now is not in force
 
     @classmethod
     def open(cls, folder: Path, *, in_compose: bool = False) -> Box:
@@ -146,33 +178,41 @@ class Box:
                     f"{folder} is not a box's folder: it has no {name}; see `gridids provision`"
                 )
         own = convert(read_toml(folder / SETTINGS), OwnSettings, folder / SETTINGS)
-        return cls(folder, own, in_compose, _read_own_roster(folder, own.name))
+        box = cls(folder, own, in_compose, _read_own_roster(folder, own.name))
+        _ = box.config  # checked now, as `provision` checks it
+        return box
 
     @property
     def roster(self) -> Roster:
         """Its members are read again when the file changes, so a revocation needs no restart."""
+        path = self.folder / ROSTER
         try:
-            changed = (self.folder / ROSTER).stat().st_mtime_ns
-            if changed != self._read_at:
+            status = path.stat()
+            if (changed := (status.st_mtime_ns, status.st_size)) != self._read_at:
                 members = _read_own_roster(self.folder, self.own.name).members
                 self._roster = msgspec.structs.replace(self._roster, members=members)
                 self._read_at = changed
-        except OSError, InputError:
-            pass  # it is being copied in
+            self.roster_fault = None
+        except OSError as error:
+            self.roster_fault = f"{path}: {error.strerror}"
+        except InputError as error:
+            self.roster_fault = str(error)
         return self._roster
 
     @property
     def member(self) -> Member:
         return next(member for member in self.roster.members if member.name == self.own.name)
 
-    @property
+    @cached_property
     def config(self) -> Config:
-        config = Config.from_keys(self._roster.config)
-        return (
-            config.with_keys(topology=str(self.folder / LINKS))
-            if config.gossip.topology == LINKS
-            else config
-        )
+        keys = self._roster.config
+        links = {"topology": str(self.folder / LINKS)} if keys.get("topology") == LINKS else {}
+        try:
+            config = Config.from_keys(keys | links)
+            require_fit(config, {member.role for member in self._roster.members})
+        except InputError as error:
+            raise InputError(f"{self.folder / ROSTER}: {error}") from error
+        return config
 
     def address_of(self, member: Member) -> str:
         assert member.address
@@ -180,6 +220,9 @@ class Box:
         return f"{member.name}:{split_address(member.address)[1]}" if by_name else member.address
 
     @property
-    def listen_address(self) -> str:
-        address = self.own.listen or self.member.address or ""
-        return f"0.0.0.0:{split_address(address)[1]}" if self.in_compose else address
+    def listen_addresses(self) -> list[str]:
+        """A container is reached at `address` from beside it, and at `listen` from outside."""
+        given = [address for address in (self.own.listen, self.member.address) if address]
+        if not self.in_compose:
+            return given[:1]
+        return sorted({f"0.0.0.0:{split_address(address)[1]}" for address in given})

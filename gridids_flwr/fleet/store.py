@@ -1,87 +1,83 @@
-"""What a box keeps on disk: its state after each round, its privacy ledger, and its models."""
+"""What a box keeps on disk: its state after each round, and its models."""
 
 import os
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
-from gridids_flwr import wire
-from gridids_flwr.detection.model_file import ModelFile, TrainingFile
-from gridids_flwr.errors import InputError
+from gridids_flwr import stored, wire
+from gridids_flwr.detection.model_file import ModelFile
 from gridids_flwr.exchange.messages import TrainedModel
 from gridids_flwr.files import write_atomically
 from gridids_flwr.fleet import monitor
 from gridids_flwr.fleet.roster import Box
+from gridids_flwr.report import run_folder
 from gridids_flwr.report.result import Result, Round
-from simulations import folder
-from strategies import conclusion
-
-FORMAT = 1
+from strategies import migrations
+from strategies.gossip import GossipState
 
 
 @dataclass
 class NodeState:
-    format: int = FORMAT
-    role_state: bytes = b""
+    format: int = 2
+    site: bytes = b""  # a meter's or a peer's
+    strategy: bytes = b""  # the cloud's, an edge's or a peer's
     rounds: list[Round] = field(default_factory=list)
     last_reply: bytes = b""  # an edge's, for a cloud that asks again
-    letters_sent: int = 0
+    messages_sent: int = 0
     trained: TrainedModel | None = None
     installed: bool = False
 
 
+def _from_1(values: dict[str, Any]) -> dict[str, Any]:
+    values["messages_sent"] = values.pop("letters_sent")
+    if not (packed := values.pop("role_state")):
+        return values
+    if "peer" in (state := wire.unpack(dict, packed)):
+        gossip = wire.pack(GossipState()) if values["rounds"] else b""
+        return values | {"site": migrations.site_from_1(packed), "strategy": gossip}
+    if values["last_reply"]:
+        update = wire.unpack(dict, values["last_reply"])
+        values["last_reply"] = wire.pack(migrations.rehashed(update, state["tier"]["encoder"]))
+    return values | {"strategy": migrations.strategy_from_1(packed)}
+
+
+_FORMAT = stored.Format(NodeState, "node state", {1: _from_1}, binary=True)
+
+
 class Store:
     def __init__(self, box: Box) -> None:
-        self._box, self._path = box, box.folder / "state" / f"{box.roster.run}.msgpack"
-        self.training_files: list[TrainingFile] = []  # the box's own, for its model file
-        try:
-            self.state = (
-                wire.unpack(NodeState, self._path.read_bytes())
-                if self._path.exists()
-                else NodeState()
-            )
-        except wire.MalformedError as error:
-            raise InputError(f"{self._path}: damaged: {error}") from error
-        if self.state.format != FORMAT:
-            raise InputError(
-                f"{self._path}: has format {self.state.format}, "
-                f"and this GridIDS reads format {FORMAT}"
-            )
-        for draft in self._path.parent.glob(".*"):  # of a write that a crash cut short
-            draft.unlink()
+        self._folder = box.folder
+        self.path = box.folder / "state" / f"{box.roster.run}.msgpack"
+        self.state = _FORMAT.load(self.path) if self.path.exists() else NodeState()
+        for cut_short in self.path.parent.glob(".*"):  # by a crash in mid-write
+            cut_short.unlink()
         monitor.FINISHED.set(self.state.installed)
 
     def save(self) -> None:
-        write_atomically(self._path, wire.pack(self.state), secret=True)
+        write_atomically(self.path, wire.pack(self.state), secret=True)
+
+    def keep(self, trained: TrainedModel) -> None:
+        self.state.trained = trained
+        self.save()
 
     def install(self, model: ModelFile, result: Result | None = None) -> None:
         """Write the run's files. Those that they replace stay beside them, under their dates."""
-        for name in (folder.MODEL, *([folder.RESULT, folder.REPORT] if result else [])):
-            _keep(self._box.folder / name)
+        for name in (run_folder.MODEL, *([run_folder.RESULT, run_folder.REPORT] if result else [])):
+            _keep(self._folder / name)
         if result:
-            from simulations.launcher import publish
-
-            publish(self._box.folder, result, model)
+            run_folder.publish(self._folder, result, model)
         else:
-            model.save(self._box.folder / folder.MODEL)
+            model.save(self._folder / run_folder.MODEL)
         self.state.installed = True
         self.save()
         monitor.FINISHED.set(1)
-        scores = (
-            {"accuracy": result.test.accuracy, "test_rows": result.test.rows}
-            if result and result.test
-            else {}
+        test = result and result.test
+        scores = {"accuracy": test.accuracy, "test_rows": test.rows} if test else {}
+        monitor.log(
+            "finished", model=run_folder.MODEL, synthetic=model.manifest.synthetic, **scores
         )
-        monitor.log("finished", model=folder.MODEL, synthetic=model.manifest.synthetic, **scores)
-
-    def install_trained(self) -> None:
-        """Each box builds the model file itself, so that only weights ever travel."""
-
-        assert self.state.trained
-        if not self.state.installed:
-            self.install(
-                conclusion.model_file(self._box.config, self.state.trained, self.training_files)
-            )
 
 
 def _keep(path: Path) -> None:

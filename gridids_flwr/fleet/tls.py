@@ -11,11 +11,11 @@ import grpc
 from gridids_flwr import wire
 from gridids_flwr.errors import InputError, RunError
 from gridids_flwr.fleet import monitor
-from gridids_flwr.fleet.roster import AUTHORITY, CERTIFICATE, KEY, Box, Member
+from gridids_flwr.fleet.roster import AUTHORITY, CERTIFICATE, KEY, MAX_BOXES, Box, Member
 
 MAX_MESSAGE_BYTES = 48 << 20
 CALLS_A_CALLER = 4
-SERVICE, METHOD = "gridids.v1.Fleet", "Exchange"
+SERVICE, METHOD = "gridids.v2.Fleet", "Exchange"
 _OPTIONS = [
     ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
     ("grpc.enable_http_proxy", 0),
@@ -25,6 +25,21 @@ _OPTIONS = [
     ("grpc.max_reconnect_backoff_ms", 3000),
 ]
 Handler = Callable[[Member, bytes], bytes]
+
+
+def require_size(message: bytes, what: str) -> None:
+    """The receiver would refuse it, however often it was sent."""
+    if len(message) > MAX_MESSAGE_BYTES:
+        raise RunError(
+            f"{what} is {len(message) / 2**20:.3g} MB, "
+            f"and the limit is {MAX_MESSAGE_BYTES / 2**20:.3g} MB; "
+            "use a smaller model, fewer columns, or fewer meters under one edge"
+        )
+
+
+def require_run(theirs: str, ours: str) -> None:
+    if theirs != ours:
+        raise wire.MalformedError(f"is in run {theirs[:60]}, and this node is in {ours}")
 
 
 def _read_keys(box: Box) -> tuple[bytes, bytes, bytes]:
@@ -78,23 +93,24 @@ def listen(box: Box, admitted: Callable[[], list[Member]], handle: Handler) -> g
         return response
 
     key, certificate, authority = _read_keys(box)
-    threads = CALLS_A_CALLER * len(box.roster.members) + 16
+    threads = CALLS_A_CALLER * MAX_BOXES  # each is made when it is needed, and boxes may be added
     handlers = grpc.method_handlers_generic_handler(
         SERVICE, {METHOD: grpc.stream_unary_rpc_method_handler(exchange)}
     )
     server = grpc.server(
         ThreadPoolExecutor(threads), [handlers], options=_OPTIONS, maximum_concurrent_rpcs=threads
     )
-    try:
-        server.add_secure_port(
-            box.listen_address,
-            grpc.ssl_server_credentials([(key, certificate)], authority, require_client_auth=True),
-        )
-    except RuntimeError as error:
-        raise RunError(
-            f"cannot listen on {box.listen_address}: the port is taken, "
-            "the address is not this box's, or its key is damaged"
-        ) from error
+    credentials = grpc.ssl_server_credentials(
+        [(key, certificate)], authority, require_client_auth=True
+    )
+    for address in box.listen_addresses:
+        try:
+            server.add_secure_port(address, credentials)
+        except RuntimeError as error:
+            raise RunError(
+                f"cannot listen on {address}: the port is taken, "
+                "the address is not this box's, or its key is damaged"
+            ) from error
     server.start()
     return server
 
@@ -106,7 +122,7 @@ class Connection:
         self._box, self.name = box, name
         self._member: Member | None = None
         self._channel: grpc.Channel | None = None
-        self._state = ""
+        self._noted = "", False
 
     def call(self, request: bytes, timeout: float) -> bytes | None:
         """The response, or None if the box is out of reach or refuses. A change is logged once."""
@@ -126,7 +142,9 @@ class Connection:
         except grpc.RpcError as error:
             if error.code() == grpc.StatusCode.DEADLINE_EXCEEDED:
                 self._member = None  # the connection may be dead without our knowing
-            self._note(error.code().name.lower(), error.details())
+            older = error.code() == grpc.StatusCode.UNIMPLEMENTED
+            details = "that box runs another release of GridIDS" if older else error.details()
+            self._note(error.code().name.lower(), details)
             return None
         monitor.BYTES.labels("sent").inc(len(request))
         monitor.BYTES.labels("received").inc(len(response))
@@ -147,8 +165,7 @@ class Connection:
         self._channel = grpc.secure_channel(self._box.address_of(member), credentials, options)
 
     def _note(self, state: str, details: str | None = None) -> None:
-        if state != self._state:
-            self._state = state
-            monitor.log(
-                "link", to=self.name, state=state, **({"details": details[:300]} if details else {})
-            )
+        facts = {"details": details[:300], **monitor.about_the_clock(details)} if details else {}
+        if (state, "clock" in facts) != self._noted:
+            self._noted = state, "clock" in facts
+            monitor.log("link", to=self.name, state=state, **facts)

@@ -7,7 +7,8 @@ from gridids_flwr.arrays import Array
 from gridids_flwr.detection.model_file import ModelFile
 from gridids_flwr.models.layers import RowNumbers, Tensor
 from gridids_flwr.models.network import Network
-from gridids_flwr.models.runtime import keras, tf, tracing
+from gridids_flwr.models.runtime import keras, tf
+from gridids_flwr.models.tensorflow_internals import tracing
 from gridids_flwr.process import silenced
 
 

@@ -16,9 +16,10 @@ from gridids_flwr.models import baselines
 from gridids_flwr.models.inputs import Inputs, Shape
 from gridids_flwr.models.layers import Tensor
 from gridids_flwr.models.novelty import novelty
-from gridids_flwr.models.runtime import keras, tf, without_weights
+from gridids_flwr.models.runtime import keras, tf
 from gridids_flwr.models.settings import ModelSettings
 from gridids_flwr.models.tae import tae
+from gridids_flwr.models.tensorflow_internals import without_weights
 from gridids_flwr.models.transformer_idm import transformer_idm
 
 MODELS = {

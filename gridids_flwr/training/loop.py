@@ -12,35 +12,14 @@ from gridids_flwr.data.encoding import fixed_batches
 from gridids_flwr.data.encoding.encoder import Encoded
 from gridids_flwr.models.layers import Tensor
 from gridids_flwr.models.network import Network
-from gridids_flwr.models.runtime import tf, tracing
+from gridids_flwr.models.runtime import tf
+from gridids_flwr.models.tensorflow_internals import Compiled
 from gridids_flwr.training.batches import Chunk
 from gridids_flwr.training.clipping import clipped_sum
 from gridids_flwr.training.optimizer import BETA_1, BETA_2, Moments, StepRule
 
 SCORING_ROWS = (128, 1024)
 _creating = threading.Lock()
-
-
-class Compiled:
-    """A function of arrays, traced and compiled by XLA once for each set of shapes."""
-
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self._function = tf.function(function, jit_compile=True, autograph=False)
-        self.traces: dict[Any, Any] = {}
-
-    def __call__(self, *arrays: Any) -> Any:
-        tensors = [a if isinstance(a, tf.Tensor) else tf.constant(a) for a in arrays]
-        shapes = tuple(
-            array.shape if isinstance(array, np.ndarray) else array._shape_tuple()
-            for array in arrays
-        )
-        if shapes not in self.traces:
-            with tracing():
-                if shapes not in self.traces:
-                    self.traces[shapes] = self._function.get_concrete_function(*tensors)
-        trace = self.traces[shapes]
-        # The public call checks every argument's type again, which costs as much as a step.
-        return trace._call_flat(tensors, trace.captured_inputs)
 
 
 def row_losses(

@@ -1,7 +1,10 @@
 """Flower's Ray backend as a Grid, without the SuperLink and the tenth of a second between polls."""
 
+import inspect
 import logging
+import shlex
 import shutil
+import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -12,9 +15,10 @@ import psutil
 from flwr.app import Message
 from flwr.clientapp import ClientApp
 
-from gridids_flwr.errors import RunError
+from gridids_flwr.errors import OUT_OF_MEMORY, RunError
 from gridids_flwr.process import close_ray, cores
-from gridids_flwr.transport import flower
+from gridids_flwr.transport import flower_internals, ray_internals
+from gridids_flwr.transport.flower_internals import RayActors
 from gridids_flwr.transport.grid import StreamingGrid
 from gridids_flwr.transport.local import context_for
 
@@ -24,15 +28,14 @@ _RESTARTS = 3
 
 
 class RayGrid(StreamingGrid):
-    def __init__(self, app: ClientApp, backend: Future[Any], supernodes: int | None) -> None:
+    def __init__(self, app: ClientApp, backend: Future[RayActors], supernodes: int | None) -> None:
         super().__init__()
         self._app, self._backend, self._supernodes = app, backend, supernodes
         self._restarts = 0
 
     @property
     def _actors(self) -> list[Any]:
-        actors: list[Any] = self._backend.result().pool.pool
-        return actors
+        return self._backend.result().actors
 
     def get_node_ids(self) -> list[int]:
         return list(range(self._supernodes or len(self._actors)))
@@ -47,6 +50,11 @@ class RayGrid(StreamingGrid):
                 try:
                     yield ray.get(pending)[1]
                     break
+                except (
+                    ray.exceptions.OutOfMemoryError,
+                    ray.exceptions.ObjectStoreFullError,
+                ) as error:
+                    raise RunError(OUT_OF_MEMORY) from error
                 except (ray.exceptions.RayActorError, ray.exceptions.ObjectLostError) as error:
                     # Workers hold no site's state, so any other can do the same work.
                     self._retire(actor, error)
@@ -55,7 +63,7 @@ class RayGrid(StreamingGrid):
     def _submit(self, message: Message) -> tuple[Any, Any]:
         node, app = message.metadata.dst_node_id, self._app
         actor = self._actors[node % len(self._actors)]
-        return actor, actor.run.remote(lambda: app, message, str(node), context_for(node))
+        return actor, RayActors.submit(actor, app, message, context_for(node))
 
     def _retire(self, actor: Any, error: Exception) -> None:
         if actor in self._actors:
@@ -63,11 +71,30 @@ class RayGrid(StreamingGrid):
         if not self._actors:
             self._restarts += 1
             if self._restarts > _RESTARTS:
-                raise RunError(
-                    "Ray's workers keep dying; the machine may be out of memory"
-                ) from error
-            self._backend.result().pool.add_actors_to_pool(1)
+                raise RunError(f"Ray's workers keep dying, most likely {OUT_OF_MEMORY}") from error
+            self._backend.result().add_one()
             _await_a_worker(self._actors)
+
+
+def adapt_ray(warm_up: Callable[[], None], *, relay_logs: bool = True) -> None:
+    """Call it before Ray starts. A worker runs `warm_up` before it loads Flower's actor."""
+    import ray
+
+    unneeded = ray_internals.DASHBOARD, ray_internals.AUTOSCALER
+    ray_internals.do_without(*unneeded, *[] if relay_logs else [ray_internals.LOG_RELAY])
+    ours = {"worker_process_setup_hook": f"{warm_up.__module__}.{warm_up.__name__}"}
+    if (quoted := shlex.quote(sys.executable)) != sys.executable:
+        ours["py_executable"] = quoted  # Ray would give it to a shell as it is, and wait for ever
+    start = inspect.unwrap(ray.init, stop=lambda init: init.__module__ != __name__)
+
+    def init(*, runtime_env: dict[str, Any] | None = None, **settings: Any) -> Any:
+        """Flower passes a runtime environment of its own, and takes no other. With no address,
+        Ray would join the last cluster that anyone started on this machine."""
+        settings["address"] = settings.get("address") or "local"
+        return start(runtime_env=ours | (runtime_env or {}), **settings)
+
+    vars(init)["__wrapped__"] = start
+    ray.init = init
 
 
 def _await_a_worker(actors: list[Any]) -> None:
@@ -89,8 +116,8 @@ def ray_grid(
     """The workers start in the background, so that the caller can import TensorFlow as they do."""
     if not address:
         close_ray()
-    backend_class = flower.ray_backend()
-    flower.adapt_ray(warm_up, relay_logs=False)
+    flower_internals.ray_backend()  # imported on this thread, before the caller imports TensorFlow
+    adapt_ray(warm_up, relay_logs=False)
     import ray
 
     scratch = tempfile.mkdtemp(prefix="ray", dir="/tmp")  # short, for the paths of sockets
@@ -98,7 +125,7 @@ def ray_grid(
     settings = {
         "logging_level": logging.ERROR,
         "log_to_driver": False,
-        "address": address or "local",
+        "address": address,
     }
     if not address:
         settings |= {
@@ -108,20 +135,19 @@ def ray_grid(
             "object_store_memory": 1 << 29,
         }
 
-    def start() -> Any:
+    def start() -> RayActors:
         try:
-            backend = backend_class({"init_args": settings})
+            backend = RayActors(settings)
         except ConnectionError as error:
             raise RunError(f"cannot reach Ray at {address or 'this machine'}: {error}") from error
         fewest = min(
             node["Resources"]["CPU"] for node in ray.nodes() if node["Resources"].get("CPU")
         )
-        backend.client_resources = {"num_cpus": int(fewest // -(-fewest // CORES_A_WORKER))}
-        backend.build(lambda: app)
+        backend.build(app, int(fewest // -(-fewest // CORES_A_WORKER)))
         return backend
 
-    def await_worker() -> Any:
-        _await_a_worker(up.result().pool.pool)
+    def await_worker() -> RayActors:
+        _await_a_worker(up.result().actors)
         return up.result()
 
     # Ray's processes die with the thread that started them, so that thread must live on.

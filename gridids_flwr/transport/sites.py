@@ -4,6 +4,7 @@ In a simulation any SuperNode can play any site: a site's state travels with its
 bytes that only the site reads. A SuperNode with its own data is one site, and keeps its state.
 """
 
+import re
 import secrets
 import time
 from collections.abc import Iterator
@@ -13,8 +14,8 @@ from typing import Any
 from flwr.app import Message
 from flwr.serverapp import Grid
 
-from gridids_flwr.errors import InputError, RunError
-from gridids_flwr.transport import flower
+from gridids_flwr.errors import OUT_OF_MEMORY, InputError, RunError
+from gridids_flwr.transport import flower_internals
 from gridids_flwr.transport.grid import BAD_INPUT, FAILED, Refusal, StreamingGrid, call, reply
 
 HELLO, BUNDLE = "query.hello", "train.bundle"
@@ -93,10 +94,10 @@ class SiteGrid(StreamingGrid):
     def _send_bundles(self, shares: dict[int, list[Message]]) -> Iterator[Message]:
         bundles = {host: self._bundle(messages) for host, messages in shares.items()}
         for host, answers in call(self._supernodes, BUNDLE, bundles, Answers):
-            if isinstance(answers, Refusal):
-                if self._owners:
-                    continue  # a real site may fail; the others go on
-                raise RunError(f"a SuperNode failed: {answers.reason}")
+            if isinstance(answers, Refusal) and not self._owners:
+                raise RunError(_why_failed(answers.reason))
+            if not isinstance(answers, Answers):
+                continue  # a real site may fail; the others go on
             for message, answer in zip(shares[host], answers.items, strict=False):
                 yield self._open(message, answer)
 
@@ -113,7 +114,7 @@ class SiteGrid(StreamingGrid):
         return Bundle(
             self._run_name,
             self._keys,
-            list(map(flower.serialise, contents.values())),
+            list(map(flower_internals.serialise, contents.values())),
             requests,
         )
 
@@ -122,12 +123,19 @@ class SiteGrid(StreamingGrid):
         if answer.state is not None:
             self.states[site] = answer.state
         if (refusal := answer.refusal) is None:
-            return reply(message, flower.deserialise(answer.content))
+            return reply(message, flower_internals.deserialise(answer.content))
         if refusal.code == BAD_INPUT:
             raise InputError(f"site {site}: {refusal.reason}" if self._owners else refusal.reason)
         if refusal.code == FAILED and not self._owners:
             raise RunError(f"site {site} failed: {refusal.reason}")
         return reply(message, refusal)
+
+
+def _why_failed(reason: str) -> str:
+    """Under `flwr run`, Ray's errors come as text, with their tracebacks."""
+    if re.search("MemoryError|ObjectStoreFullError|out of memory", reason):
+        return OUT_OF_MEMORY
+    return f"a SuperNode failed: {reason.strip().rpartition('\n')[2]}"
 
 
 def find_owners(supernodes: Grid, sites: int) -> dict[int, int] | None:
@@ -136,7 +144,7 @@ def find_owners(supernodes: Grid, sites: int) -> dict[int, int] | None:
     deadline = time.monotonic() + JOIN_SECONDS
     while time.monotonic() < deadline:
         new = [node for node in supernodes.get_node_ids() if node not in hellos]
-        if new and flower.is_simulation(supernodes):
+        if new and flower_internals.is_simulation(supernodes):
             return None
         replies = call(supernodes, HELLO, dict.fromkeys(new, Hello()), Hello) if new else ()
         hellos |= {node: hello for node, hello in replies if isinstance(hello, Hello)}
@@ -145,5 +153,5 @@ def find_owners(supernodes: Grid, sites: int) -> dict[int, int] | None:
             return None
         if owners.keys() >= set(range(sites)):
             return owners
-        time.sleep(0.05 if flower.is_simulation(supernodes) else 1)
+        time.sleep(0.05 if flower_internals.is_simulation(supernodes) else 1)
     raise RunError(f"waited {JOIN_SECONDS} s for SuperNodes with partition-id 0 to {sites - 1}")

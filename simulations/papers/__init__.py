@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from gridids_flwr.files import write_atomically
-from gridids_flwr.report import page, sections
+from gridids_flwr.report import page, run_folder, sections
 from gridids_flwr.report.page import Section
 from gridids_flwr.report.tables import Table
-from simulations import batch, folder
+from simulations import batch
 from simulations.papers import gossip, hfed_ids
 from simulations.papers.study import Study
 
@@ -43,7 +43,9 @@ def reproduce(name: str, given: Mapping[str, Any], out: Path, *, quick: bool) ->
         *parts,
         *([sections.provenance(results, command)] if results else []),
     ]
-    page.write(out / folder.REPORT, f"Reproduction: {paper.TITLE}", verdict, parts, synthetic=False)
+    page.write(
+        out / run_folder.REPORT, f"Reproduction: {paper.TITLE}", verdict, parts, synthetic=False
+    )
     print(
         "",
         *verdict,

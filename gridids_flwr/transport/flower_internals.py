@@ -1,12 +1,11 @@
-"""All that GridIDS takes from the private parts of Flower and Ray. Their versions are pinned."""
+"""All that GridIDS takes from the private parts of Flower. tests/test_internals.py watches them."""
 
 import os
-import shlex
 import sys
-from collections.abc import Callable
 from typing import Any
 
-from flwr.app import RecordDict
+from flwr.app import Context, Message, RecordDict
+from flwr.clientapp import ClientApp
 from flwr.common.serde import recorddict_from_proto, recorddict_to_proto
 from flwr.proto.recorddict_pb2 import RecordDict as RecordDictProto
 from flwr.supercore.run import Run
@@ -56,39 +55,33 @@ def poll_quickly(grid: Any) -> None:
         grid.pull_interval = 0.004
 
 
-def adapt_ray(warm_up: Callable[[], None], *, relay_logs: bool = True) -> None:
-    """Call this before Ray starts. A worker runs `warm_up` before it loads Flower's actor."""
-    _trim_ray("start_api_server", "start_monitor", *[] if relay_logs else ["start_log_monitor"])
-    ours = {"worker_process_setup_hook": f"{warm_up.__module__}.{warm_up.__name__}"}
-    if (quoted := shlex.quote(sys.executable)) != sys.executable:
-        ours["py_executable"] = quoted  # Ray would give it to a shell as it is, and wait for ever
-    _add_to_runtime_env(ours)
+class RayActors:
+    """Flower's Ray backend, without the SuperLink and the polling around it."""
 
+    def __init__(self, settings: dict[str, Any]) -> None:
+        """Starts Ray, or joins it."""
+        self._backend = ray_backend()({"init_args": settings})
 
-def _trim_ray(*starters: str) -> None:
-    """Keep Ray from starting its dashboard, which probes cloud metadata addresses even with
-    statistics off, and its autoscaler. One machine needs neither."""
-    from ray._private.node import Node
+    def build(self, app: ClientApp, cores_each: int) -> None:
+        self._backend.client_resources = {"num_cpus": cores_each}
+        self._backend.build(lambda: app)
 
-    for starter in starters:
-        setattr(Node, starter, lambda *_, **__: None)
+    @property
+    def actors(self) -> list[Any]:
+        actors: list[Any] = self._backend.pool.pool
+        return actors
 
+    def add_one(self) -> None:
+        self._backend.pool.add_actors_to_pool(1)
 
-def _add_to_runtime_env(ours: dict[str, str]) -> None:
-    """Flower passes a runtime environment of its own, and takes no other."""
-    import ray
-    from ray._private.worker import init as start
-
-    def init(*, runtime_env: dict[str, Any] | None = None, **settings: Any) -> Any:
-        # With no address, Ray would join the last cluster that anyone started on this machine.
-        settings["address"] = settings.get("address") or "local"
-        return start(runtime_env=ours | (runtime_env or {}), **settings)
-
-    ray.init = init
+    @staticmethod
+    def submit(actor: Any, app: ClientApp, message: Message, context: Context) -> Any:
+        """A reference to the node's name, the reply and the context."""
+        return actor.run.remote(lambda: app, message, str(context.node_id), context)
 
 
 def ray_backend() -> Any:
-    """Flower's Ray backend class, without the TensorFlow import that it would wait for."""
+    """The class, without the TensorFlow import that it would wait for."""
     with hidden("tensorflow"):
         from flwr.server.superlink.fleet.vce.backend.raybackend import RayBackend
     return RayBackend
