@@ -48,7 +48,7 @@ def test_peers_reach_the_encoder_that_a_server_would():
 def test_regions_learn_and_come_together(keys):
     result = simulated(**WALK | keys)
     distances = [record.consensus for record in result.rounds if record.consensus]
-    assert result.test.worst_site_accuracy > 0.9
+    assert result.test.worst_site_accuracy > 0.92
     assert distances[-1] < 0.5 * max(distances)
     assert result.test.accuracy == pytest.approx(np.mean(result.test.sites))
     assert result.test.exported_accuracy == pytest.approx(result.test.sites[0])

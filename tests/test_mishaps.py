@@ -84,9 +84,7 @@ def test_a_cloud_stops_and_says_why_if_its_children_disagree(tmp_path):
 
 
 def test_a_box_keeps_its_model_when_the_new_one_is_clearly_worse(tmp_path, demo_run):
-    ruined = (
-        'keys.rounds = 2\nkeys.attackers = 1\nkeys.defence = false\n'
-    )
+    ruined = "keys.rounds = 2\nkeys.attackers = 1\nkeys.defence = false\n"
     with fleet_with(tmp_path, ruined, CLOUD, meters("a", "b")) as fleet:
         shutil.copy(demo_run / "model.gridids", fleet.folder / "a")
         fleet.start()

@@ -19,7 +19,7 @@ def test_the_defence_changes_nothing_in_a_clean_run():
 def test_sign_flippers_are_withstood_and_named_by_default(keys):
     keys = TEN | {"attackers": 1} | keys
     result = simulated(**keys)
-    assert result.test.accuracy > 0.9 and set(result.attackers) <= set(result.distrusted) <= {
+    assert result.test.accuracy > 0.93 and set(result.attackers) <= set(result.distrusted) <= {
         7,
         8,
         9,

@@ -8,9 +8,11 @@ import shutil
 import signal
 import subprocess
 import sys
+from contextlib import suppress
 from unittest import mock
 
 import numpy as np
+import psutil
 import pytest
 
 import simulations
@@ -67,12 +69,12 @@ def assert_loopback_only(log):
 
 
 def listeners(processes):
-    return {
-        c.laddr.ip.removeprefix("::ffff:")
-        for p in processes
-        for c in p.net_connections()
-        if c.status == "LISTEN"
-    }
+    found = set()
+    for candidate in processes:
+        with suppress(psutil.NoSuchProcess):
+            listening = (c for c in candidate.net_connections() if c.status == "LISTEN")
+            found |= {c.laddr.ip.removeprefix("::ffff:") for c in listening}
+    return found
 
 
 def test_two_runs_at_once_on_ray_equal_the_local_engine_and_leave_nothing(tmp_path, demo_run):
@@ -248,8 +250,11 @@ def test_flwr_run_gives_the_same_model_and_stays_on_loopback(tmp_path, demo_run)
             env=environment,
             cwd=tmp_path,
         )
+        wait_for(lambda: any((tmp_path / "run").glob("[cr]*")), 200)  # a checkpoint, or the result
+        assert listeners(alive()) == {"127.0.0.1"}
         wait_for((tmp_path / "run" / "result.json").exists, 200)
         wait_for(lambda: not any(p.name() == "gcs_server" for p in alive()))
+        assert listeners(alive()) == {"127.0.0.1"}
     if tracing:
         assert_loopback_only(tmp_path / "calls")
     assert_same_model(tmp_path / "run", demo_run)
