@@ -63,8 +63,8 @@ def test_a_message_is_25_times_smaller_than_in_float32():
 
 
 def test_a_bad_region_is_withstood_and_named():
-    result = simulated(**WALK, attackers=1)
-    assert result.test.accuracy > 0.9 and result.distrusted == result.attackers
+    result = simulated(**WALK | {"rounds": 60}, attackers=1)
+    assert result.test.accuracy > 0.92 and result.distrusted == result.attackers
 
 
 def test_algorithm_1_moves_every_weight_by_the_rate():
