@@ -91,8 +91,8 @@ def test_one_false_summary_barely_moves_the_quantiles():
         e.encode(rows).numbers[:, : len(e.numbers)].std(axis=0).mean()
         for e in (agree(sites), lied_to, undefended)
     ]
-    # One site in five has a fifth of the say over the knots.
-    assert spreads[1] > 0.7 * spreads[0] > 3 * spreads[2]
+    # One site in five has a fifth of the say over the knots, so 0.8 is the most that can remain.
+    assert spreads[1] > 0.75 * spreads[0] > 3 * spreads[2]
 
 
 def test_the_guard_holds_each_bin_to_thrice_its_second_count():
