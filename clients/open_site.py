@@ -90,7 +90,7 @@ class OpenSite(Site):
             rows = replace(rows, numbers=encoder.scale(imputed))
         doubted = presumed = np.zeros(len(rows), bool)
         if not encoder.classes:
-            doubted, presumed = suspects.find(rows, encoder)
+            doubted, presumed = suspects.find(rows, encoder, records.labels)
         held = self._held_for_thresholds(rows.labels, encoder)
         learner = Learner(self.config.training, encoder, rows.take(~held & ~doubted))
         return _Prepared(learner, rows.take(held & ~presumed))

@@ -13,6 +13,7 @@ from gridids_flwr.data.splitting import corpus
 from gridids_flwr.detection import Detector
 from gridids_flwr.detection.model_file import ModelFile
 from gridids_flwr.process import reuse_memory
+from gridids_flwr.report import data_notes
 from gridids_flwr.report.result import Result, Round
 from gridids_flwr.transport.sites import SiteGrid
 from simulations import folder
@@ -39,6 +40,7 @@ def simulate(
         result.rounds[-1].accuracy = result.test.accuracy  # the curve may have scored a sample
     result.data, result.site_names = source.sources, source.site_names
     result.left_out |= dict.fromkeys(source.unshared, "not in every file")
+    result.notes = data_notes.of_run(config.data, source.rows)
     result.seconds = time.perf_counter() - began
     return result, model
 

@@ -6,7 +6,9 @@ from clients.attacks import ATTACKS
 from gridids_flwr import plugins
 from gridids_flwr.config import Config
 from gridids_flwr.data.encoding import survey
+from gridids_flwr.data.encoding.schema import agree_on_schema
 from gridids_flwr.data.reading import cells
+from gridids_flwr.data.reading.reader import naming
 from gridids_flwr.data.sets.catalogue import DATASETS, locate
 from gridids_flwr.data.splitting import corpus
 from gridids_flwr.errors import InputError, unknown
@@ -44,10 +46,12 @@ def _check_labels(config: Config, source: corpus.Corpus) -> None:
             f"{source.sources[0].name}: its labels are not the classes {', '.join(schema.classes)}"
         )
     if config.data.dataset == "table":
-        classes, _ = survey.agree_on_classes([survey.count_labels(labels)], config.data)
+        with naming(config.data.data):
+            surveys = survey.by_file(source.used_for(corpus.TRAIN))
+            classes = agree_on_schema(surveys, config.data).classes
         if not classes and (config.model.classical or not config.thresholds.false_alarm_rate):
             raise InputError(
-                "no row has a label; name the column with --label, "
+                "there are no labels, or too few to learn from; name the column with --label, "
                 "or set --false-alarm-rate to train on novelty alone"
             )
     if config.run.stop_at and not np.any(source.use == corpus.TEST):

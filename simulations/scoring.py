@@ -11,7 +11,6 @@ from clients.state import unpack_state
 from gridids_flwr.arrays import Array
 from gridids_flwr.config import Config
 from gridids_flwr.data.encoding.encoder import Encoded, Encoder
-from gridids_flwr.data.reading import cells
 from gridids_flwr.data.splitting import corpus
 from gridids_flwr.exchange import topology
 from gridids_flwr.process import cores
@@ -74,7 +73,7 @@ class Curve:
     def _draw(self, encoder: Encoder) -> dict[int, Encoded]:
         """Each site's sample starts at another row, so that their mean rests on many more."""
         config, source = self.config, self.source
-        labelled = cells.label_codes(source.rows.labels, (), other=0) == 0
+        labelled = encoder.label_codes(source.rows.labels, other=0) >= 0
         positions = np.flatnonzero((source.use == corpus.TEST) & labelled)
         own_models = config.pattern.own_models
         most = CURVE_ROWS_A_SITE if own_models else CURVE_ROWS

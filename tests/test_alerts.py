@@ -6,11 +6,9 @@ from datetime import UTC, datetime
 
 import jsonschema
 import pandas as pd
-import pyarrow as pa
 import pytest
 from ocsf_json_schema import OcsfJsonSchemaEmbedded, get_ocsf_schema
 
-from gridids_flwr.data.reading.times import Clock
 from gridids_flwr.detection.formats import csv_text
 from tests.support import GRIDIDS, flows
 
@@ -106,23 +104,6 @@ def test_a_live_streams_first_alert_does_not_wait_for_its_window(flow_run):
     print(header + first, end="", file=detect.stdin, flush=True)
     assert json.loads(detect.stdout.readline())["count"] == 1
     assert json.loads(detect.communicate("".join(repeats), timeout=30)[0])["count"] == 3
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "20/03/2026 02:00:00 PM",
-        "3/20/2026 14:00",
-        "2026-03-20T15:00:00+01:00",
-        "1774015200",
-        "1774015200000",
-        "20 Mar 2026 14:00",
-    ],
-)
-def test_spellings_of_one_time(text):
-    (clock := Clock()).learn(pa.array([text]))
-    assert not clock.doubts(text)
-    assert clock.read([text]) == [pd.Timestamp("2026-03-20 14:00Z").timestamp()]
 
 
 def test_an_ambiguous_date_is_not_guessed(alerts):

@@ -11,18 +11,17 @@ from gridids_flwr.arrays import seeded
 from gridids_flwr.config import Config
 from gridids_flwr.data.encoding import agreement, histograms, pca
 from gridids_flwr.data.encoding.encoder import Category, Encoder, Number
+from gridids_flwr.data.reading.block import unbroken
 from gridids_flwr.data.reading.records import Records
-from gridids_flwr.data.sets import demo_pmu
+from gridids_flwr.data.sets import demo_pmu, own_table
 from tests.support import flows
 
 TABLE = Config.from_keys({"dataset": "table"}).encoding
 
 
 def rows_of(frame):
-    return Records(
-        pa.Table.from_pandas(frame.drop(columns="Label"), preserve_index=False),
-        pa.array(frame["Label"].tolist()),
-    )
+    table = pa.Table.from_pandas(frame, preserve_index=False)
+    return own_table.records(unbroken(table, 1), TABLE.data.columns)
 
 
 def agree(sites, config=TABLE, lie=lambda summary: summary):

@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gridids_flwr.data.reading import cells, names, reader
+from gridids_flwr.data.reading.formats.parser import Parser
 from gridids_flwr.data.sets import nsl_kdd, own_table
 from gridids_flwr.data.sets.settings import ColumnSettings
 from gridids_flwr.errors import InputError
@@ -42,6 +43,7 @@ def assert_clean(rows):
     [
         CLEAN,
         CLEAN.rstrip(),
+        CLEAN.encode("utf-16"),
         CLEAN + "Total,1.75,,\n",
         CLEAN.replace("label\n", "label\nB,per s,,\n"),
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
@@ -93,7 +95,7 @@ def test_a_quoted_cell_may_span_lines(tmp_path):
     ("saved", "named"),
     [
         (CLEAN[:-8], "line 4"),
-        (CLEAN.encode("utf-16"), "UTF-8"),
+        (CLEAN.encode("utf-16-le"), "UTF-8"),
         (CLEAN.partition("\n")[2], "no header"),
         (CLEAN.partition("\n")[0], "no rows"),
         ("", "no table"),
@@ -145,9 +147,7 @@ def test_the_official_file_is_known_to_be_cut_off_even_at_a_line_end(tmp_path):
 
 def parsed(pieces):
     return [
-        row
-        for block in reader.parse(reader.whole_lines(pieces), ())
-        for row in block.table.to_pylist()
+        row for block in filter(None, Parser().blocks(pieces)) for row in block.table.to_pylist()
     ]
 
 

@@ -9,15 +9,15 @@ from typer import Argument, Option
 
 from gridids_flwr.cli.arguments import between, close_output, group, say
 from gridids_flwr.errors import InputError, printable
-
-_DAY_FIRST = {None: None, "day-first": True, "month-first": False}
-
+from gridids_flwr.keys import listed
 
 app = group()
 Rate = Annotated[float | None, Option(parser=between(0, 1), help="In place of the model's own")]
 Dates = Annotated[
     Literal["day-first", "month-first"] | None, Option(help="For dates such as 03/04/2026")
 ]
+Label = Annotated[str | None, Option(help="The label column, or 'none'; found if unset")]
+Normal = Annotated[str | None, Option(help="The benign labels, in place of the model's own")]
 
 
 @app.command()
@@ -33,8 +33,12 @@ def detect(
         float, Option(parser=between(-1e-9, 1e6), help="Seconds in which repeats fold; 0 for none")
     ] = 60,
     dates: Dates = None,
+    zone: Annotated[
+        str | None, Option(help="Of stamps that name none, such as Europe/Berlin")
+    ] = None,
 ) -> None:
     """Score a file, standard input or a growing log, and print alerts"""
+    from gridids_flwr.data.reading.source_reader import Told
     from gridids_flwr.detection import Detector, pipeline, sources
 
     def write(text: bytes) -> None:
@@ -45,11 +49,9 @@ def detect(
     detector = Detector.load(model, false_alarm_rate=false_alarm_rate)
     if detector.model.manifest.synthetic:
         say("this model was trained on synthetic data")
-    day_first = _DAY_FIRST[dates]
-    output = pipeline.Output(
-        format=format, window=window, day_first=day_first, write=write, warn=say
-    )
-    blocks = sources.blocks(file, detector.encoder.positional, follow=follow)
+    told = Told(dates=dates, zone=zone)
+    output = pipeline.Output(format=format, window=window, told=told, write=write, warn=say)
+    blocks = sources.blocks(file, detector.expected, follow=follow)
     try:
         pipeline.detect(detector, blocks, "standard input" if file == "-" else file, output)
     except KeyboardInterrupt:
@@ -67,8 +69,11 @@ def calibrate(
     false_alarm_rate: Rate = None,
     alerts_per_day: Annotated[float | None, Option(parser=between(0, 1e9))] = None,
     dates: Dates = None,
+    label: Label = None,
+    normal: Normal = None,
 ) -> None:
     """Fit a model's thresholds to one site's known-good period"""
+    from gridids_flwr.data.reading.source_reader import Told
     from gridids_flwr.detection import Detector, calibration
 
     if false_alarm_rate and alerts_per_day:
@@ -81,7 +86,7 @@ def calibrate(
         file,
         rate=false_alarm_rate,
         per_day=alerts_per_day,
-        day_first=_DAY_FIRST[dates],
+        told=Told(label=label, normal=tuple(listed(normal)), dates=dates),
         warn=say,
     )
     calibrated.save(out)
@@ -95,16 +100,21 @@ def evaluate(
     model: Path,
     file: Annotated[Path, Argument(help="A labelled file, or a folder of them")],
     as_json: Annotated[bool, Option("--json")] = False,
+    label: Label = None,
+    normal: Normal = None,
 ) -> None:
     """Score a saved model on a labelled file"""
     import msgspec
 
+    from gridids_flwr.data.reading.source_reader import Told
     from gridids_flwr.detection import Detector
     from gridids_flwr.report import evaluation, words
 
     detector = Detector.load(model)
     manifest = detector.model.manifest
-    result = evaluation.evaluate(detector, file)
+    result = evaluation.evaluate(
+        detector, file, Told(label=label, normal=tuple(listed(normal))), say
+    )
     note = (
         "The model was trained on this data, so only its held-out rows are scored."
         if result.held_out_only

@@ -1,32 +1,28 @@
 """From verdicts to alerts: each with its row's own context, and repeats folded into a count."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
-from typing import Any
 
 import msgspec
 import numpy as np
-import pyarrow as pa
+import pyarrow.compute as pc
 
 from gridids_flwr.arrays import Array
-from gridids_flwr.data.reading import cells, names
-from gridids_flwr.data.reading.times import IN_DOUBT, Clock
+from gridids_flwr.data.reading import addresses, cells, names
+from gridids_flwr.data.reading.block import Block
+from gridids_flwr.data.reading.roles import Role
+from gridids_flwr.data.reading.times import Times
 from gridids_flwr.detection.detector import Detector, Verdicts
 from gridids_flwr.detection.explain import Explainer
 
 MAX_OPEN = 10_000
 MAX_TEXT = 200
-_CONTEXT = (
-    "time",
-    "source address",
-    "source port",
-    "destination address",
-    "service port",
-    "id",
-    "protocol",
-)
+MAX_PORTS = 256  # in one alert; then the next begins
+_SENDER = (Role.SOURCE_ADDRESS, Role.SOURCE_MAC)
+_TARGET = (Role.DESTINATION_ADDRESS, Role.DESTINATION_MAC)
+_PROTOCOL = ("proto", "protocol", "protocoltype", "pr", "ipproto", "wscolprotocol")
+type _Key = tuple[str, ...]
 
 
 class Alert(msgspec.Struct, gc=False):
@@ -34,11 +30,13 @@ class Alert(msgspec.Struct, gc=False):
     kind: str  # an attack class, "anomaly" or "unreadable"
     confidence: float
     novelty: float
-    first: float  # seconds since 1970; the time of reading, if the row has none
+    first: float  # seconds since 1970
     last: float
+    dated: bool  # false: the row has no true time, and those two are the time of reading
     context: dict[str, str] = msgspec.field(default_factory=dict)  # by role, as the row has it
     columns: Sequence[str] = ()
     count: int = 1
+    ports: tuple[str, ...] = ()  # each one that its repeats went to, if they differ
 
 
 @dataclass(slots=True)
@@ -46,40 +44,43 @@ class _Window:
     start: float
     opened: float  # by this machine's clock
     alert: Alert | None  # None once it has been sent, until there is a repeat
+    ports: dict[str, None]
     sent: bool = False
 
 
 class Deduplicator:
-    """Repeats of one class from one source, within `window` seconds, become one alert."""
+    """Repeats of a class from one source to one target, within `window` seconds, are one alert."""
 
-    def __init__(
-        self, detector: Detector, clock: Clock, window: float, warn: Callable[[str], None]
-    ) -> None:
-        self._explainer, self._clock, self._window = Explainer(detector), clock, window
-        self._warn_once = cache(warn)
+    def __init__(self, detector: Detector, window: float) -> None:
+        self._explainer, self._window = Explainer(detector), window
         normal = detector.encoder.normal or ("normal",)
         self._kinds = np.array(["anomaly" if c in normal else c for c in detector.classes], object)
-        self._open: dict[tuple[str, str], _Window] = {}
+        self._open: dict[_Key, _Window] = {}
         self._rows = 0
 
-    def add(self, table: pa.Table, verdicts: Verdicts) -> list[Alert]:
+    def add(
+        self, block: Block, times: Times, time_columns: Sequence[str], verdicts: Verdicts
+    ) -> list[Alert]:
         """The alerts that are complete after these rows."""
         positions, now = np.flatnonzero(verdicts.alerts), time.time()
-        context = _context(table, positions)
-        times, stamps = self._times(table, context.get("time", []), now)
-        stamps = stamps or [now] * len(positions)
+        context = _context(block, positions, time_columns)
+        seconds, dated = times.seconds[positions], times.dated[positions]
+        stamps = np.where(dated, seconds, now).tolist()
         kinds = self._kinds[verdicts.classes[positions]].tolist()
         confidence = verdicts.confidence[positions].tolist()
         novelty = verdicts.novelty[positions].astype(float).round(3).tolist()
         rows = (self._rows + positions + 1).tolist()
-        alerts = list(map(Alert, rows, kinds, confidence, novelty, stamps, stamps, strict=True))
-        self._rows += len(table)
+        alerts = list(
+            map(
+                Alert, rows, kinds, confidence, novelty, stamps, stamps, dated.tolist(), strict=True
+            )
+        )
+        self._rows += len(block.table)
 
         ready, kept = alerts, np.arange(len(alerts))
-        if alerts and self._window and "source address" in context:
-            moments = [now if own is None else own for own in times] or stamps
-            ready, kept = self._fold(alerts, context["source address"], moments, now)
-            latest = next((own for own in reversed(times) if own is not None), now)
+        if alerts and self._window and context.keys() & _SENDER:
+            ready, kept = self._fold(alerts, context, np.nan_to_num(seconds, nan=now).tolist(), now)
+            latest = float(np.r_[now, seconds[~np.isnan(seconds)]][-1])
             ready += self._close_old(now, latest) + self._close(list(self._open)[:-MAX_OPEN])
         for role, texts in context.items():
             for index in kept.tolist():
@@ -91,42 +92,34 @@ class Deduplicator:
             alerts[index].columns = columns
         return ready
 
-    def _times(
-        self, table: pa.Table, texts: list[str], now: float
-    ) -> tuple[list[float | None], list[float]]:
-        """The times by which rows fold, and those that their alerts state. A date that could be
-        read two ways will do for the first, and not for the second."""
-        if (column := column_with_role(table, "time")) is not None:
-            self._clock.learn(column)
-        times, doubted = self._clock.read(texts), set(filter(self._clock.doubts, texts))
-        if doubted:
-            self._warn_once(f"{IN_DOUBT}. Until one tells, alerts carry the time of reading")
-        return times, [
-            now if own is None or text in doubted else own
-            for own, text in zip(times, texts, strict=True)
-        ]
-
     def _fold(
-        self, alerts: list[Alert], sources: list[str], moments: list[float], now: float
+        self, alerts: list[Alert], context: dict[str, list[str]], moments: list[float], now: float
     ) -> tuple[list[Alert], Array]:
         """The alerts that this completes, and the positions of those that are no repeat."""
-        ready, kept = [], []
-        for index, (alert, source) in enumerate(zip(alerts, sources, strict=True)):
-            key, moment = (source, alert.kind), moments[index]
-            window = self._open.get(key)
-            if window and abs(moment - window.start) >= self._window:
+        ready, kept, blank = [], [], [""] * len(alerts)
+        ends = (context.get(role, blank) for role in (*_SENDER, *_TARGET))
+        keys = zip(*ends, [alert.kind for alert in alerts], strict=True)
+        ports = context.get(Role.SERVICE_PORT, blank)
+        for index, (alert, key, port) in enumerate(zip(alerts, keys, ports, strict=True)):
+            window, moment = self._open.get(key), moments[index]
+            if window and (
+                abs(moment - window.start) >= self._window or len(window.ports) >= MAX_PORTS
+            ):
                 ready += self._close([key])
                 window = None
             if window and (earlier := window.alert):
                 earlier.count += 1
                 earlier.first = min(earlier.first, alert.first)
                 earlier.last = max(earlier.last, alert.last)
+                if port not in window.ports:
+                    window.ports[port] = None
+                    earlier.ports = tuple(filter(None, window.ports))
                 continue
             kept.append(index)
             if window:
-                window.alert = alert
-            elif source:
-                self._open[key] = _Window(moment, now, alert)
+                window.alert, window.ports = alert, {port: None}
+            elif key[0] or key[1]:
+                self._open[key] = _Window(moment, now, alert, {port: None})
             else:
                 ready.append(alert)
         return ready, np.array(kept, int)
@@ -153,25 +146,28 @@ class Deduplicator:
             ]
         )
 
-    def _close(self, keys: list[tuple[str, str]]) -> list[Alert]:
+    def _close(self, keys: list[_Key]) -> list[Alert]:
         return [alert for key in keys if (alert := self._open.pop(key).alert)]
 
 
-def column_with_role(table: pa.Table, role: str) -> Any:
-    wanted = ("proto", "protocol", "protocoltype")
-    found = (
-        name
-        for name in table.column_names
-        if names.role(name) == role or (role == "protocol" and names.key(name) in wanted)
-    )
-    return table[name] if (name := next(found, None)) else None
-
-
-def _context(table: pa.Table, positions: Array) -> dict[str, list[str]]:
+def _context(block: Block, positions: Array, time_columns: Sequence[str]) -> dict[str, list[str]]:
+    """By role, the texts of the rows at `positions`."""
+    roles, present = block.roles, block.table.column_names
+    clock = [name for name in present if names.find(name, time_columns)]
+    ids = [name for name in present if roles.get(name) is Role.ID][:1]
+    protocols = [name for name in present if names.key(name) in _PROTOCOL][:1]
+    table = block.table.select(list(dict.fromkeys([*roles, *clock, *protocols]))).take(positions)
+    if not len(positions) or not table.num_columns:
+        return {}
+    written = [cells.as_text(table[name]) for name in clock]
+    columns = {"time": pc.binary_join_element_wise(*written, " ")} if written else {}
+    columns |= {role.value: column for role, column in addresses.ends(table, roles).items()}
+    for role, named in (("id", ids), ("protocol", protocols)):
+        if named:
+            columns[role] = table[named[0]]
     context = {}
-    for role in _CONTEXT:
-        if (column := column_with_role(table, role)) is not None:
-            words, which = cells.as_words(column.take(positions))
-            texts = ["" if word == "-" else word.strip()[:MAX_TEXT] for word in words.to_pylist()]
-            context[role] = np.array(texts, object)[which].tolist()
+    for role, column in columns.items():
+        words, which = cells.as_words(column)
+        texts = ["" if word == "-" else word.strip()[:MAX_TEXT] for word in words.to_pylist()]
+        context[role] = np.array(texts, object)[which].tolist()
     return context

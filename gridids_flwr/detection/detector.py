@@ -1,7 +1,8 @@
 """Scoring rows with a model file."""
 
 import os
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,11 +11,18 @@ import pyarrow as pa
 
 from gridids_flwr.arrays import Array
 from gridids_flwr.data.encoding.encoder import UNLABELLED_CLASSES, Encoded
-from gridids_flwr.data.reading.reader import flat_table
+from gridids_flwr.data.reading.block import Block
+from gridids_flwr.data.reading.decisions import Decisions
+from gridids_flwr.data.reading.formats.typed import frame_blocks
+from gridids_flwr.data.reading.reader import Expected, as_records
+from gridids_flwr.data.reading.records import require
+from gridids_flwr.data.reading.roles import Role
+from gridids_flwr.data.reading.source_reader import SourceReader, Told
 from gridids_flwr.detection import profile
 from gridids_flwr.detection.litert import LiteNetwork
 from gridids_flwr.detection.model_file import ModelFile
 from gridids_flwr.errors import InputError
+from gridids_flwr.keys import listed
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -31,6 +39,7 @@ class Verdicts:
     confidence: Array
     novelty: Array  # the reconstruction error, against its threshold: above 1 raises an alert
     unreadable: Array
+    gaps: Array | None = None  # for each number, the readable rows in which it is missing
 
 
 class Detector:
@@ -40,6 +49,8 @@ class Detector:
         self.model, self.encoder = model, model.encoder
         self.classes = (*(model.encoder.classes or UNLABELLED_CLASSES), UNREADABLE)
         self.network = LiteNetwork(model.litert)
+        self.decisions = _decisions(model)
+        self.expected = Expected(positional=model.encoder.positional, inputs=model.encoder.columns)
         self.thresholds = model.manifest.thresholds
         if false_alarm_rate is not None:
             if not (model.manifest.profile and model.manifest.profile.held_out):
@@ -63,20 +74,28 @@ class Detector:
             ) from error
         return detector
 
+    def reader(self, source: object, told: Told, warn: Callable[[str], None]) -> SourceReader:
+        """For one source, whose name stands before each warning."""
+        return SourceReader(
+            self.decisions, self.encoder.columns, told, lambda text: warn(f"{source}: {text}")
+        )
+
     def score(self, frame: pd.DataFrame) -> pd.DataFrame:
-        """A row of alert, class, confidence and novelty for each row, under the same index."""
+        """A row of alert, class, confidence and novelty for each row, under the same index.
+
+        In long form there is one for each time, under the index of that time's first row.
+        """
         import pandas as pd  # the command line does without it
 
-        mixed = {name: "string" for name, dtype in frame.dtypes.items() if dtype.kind == "O"}
-        columns = [pa.array(column) for _, column in frame.astype(mixed).items()]
-        headerless = self.encoder.positional and list(frame.columns) == list(range(len(columns)))
-        given = self.encoder.positional if headerless else list(map(str, frame.columns))
-        table = flat_table(pa.table(columns[: len(given)], names=given[: len(columns)]))
-        slices = [
-            self.judge(table.slice(start, 65536)) for start in range(0, max(len(table), 1), 65536)
-        ]
-        scores = pa.concat_tables(map(self.as_table, slices)).to_pandas()
-        return pd.DataFrame(scores).set_index(frame.index)
+        def read() -> Iterator[Block]:
+            return frame_blocks(frame, self.encoder.positional)
+
+        reader = self.reader("the frame", Told(), lambda _: None)
+        blocks = map(reader.completed, filter(None, as_records(read(), self.expected, read)))
+        scored = [(b.lines - 1, self.as_table(self.judge(b.table, b.broken))) for b in blocks]
+        rows, tables = zip(*scored, strict=True)
+        scores = pd.DataFrame(pa.concat_tables(tables).to_pandas())
+        return scores.set_index(frame.index[np.concatenate(rows)])
 
     def as_table(self, verdicts: Verdicts) -> pa.Table:
         return pa.table(
@@ -89,8 +108,11 @@ class Detector:
         )
 
     def judge(self, table: pa.Table, broken: Array | None = None) -> Verdicts:
-        rows, unreadable = self.encoder.encode_table(table)
-        return self.judge_encoded(rows, unreadable if broken is None else unreadable | broken)
+        require(table, self.encoder.columns)
+        values, unreadable = self.encoder.read_numbers(table)
+        unreadable = unreadable if broken is None else unreadable | broken
+        verdicts = self.judge_encoded(self.encoder.encode_values(values, table), unreadable)
+        return replace(verdicts, gaps=np.count_nonzero(np.isnan(values) & ~unreadable, axis=1))
 
     def judge_encoded(self, rows: Encoded, unreadable: Array) -> Verdicts:
         outputs = self.network.predict(rows)
@@ -111,3 +133,11 @@ class Detector:
             np.where(unreadable, 0, novelty),
             unreadable,
         )
+
+
+def _decisions(model: ModelFile) -> Decisions:
+    """An encoder from release 0.1.0 has none; what its run was told stands in."""
+    if model.encoder.decisions.roles:
+        return model.encoder.decisions
+    label, normal = (str(model.manifest.config.get(key) or "") for key in ("label", "normal"))
+    return Decisions(roles={label: Role.LABEL} if label else {}, normal=tuple(listed(normal)))

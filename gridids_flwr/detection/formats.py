@@ -1,18 +1,20 @@
 """Alerts as OCSF Detection Findings, Suricata EVE or CEF, and scores as CSV. Text stays text."""
 
 import ipaddress
+import re
 import secrets
 import time
 import zlib
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 
 from gridids_flwr import __version__
+from gridids_flwr.data.reading import addresses, cells
 from gridids_flwr.detection.alerts import Alert
 from gridids_flwr.detection.detector import UNREADABLE, Verdicts
 
@@ -52,17 +54,39 @@ def _ip_version(text: str) -> int:
         return 0
 
 
-def _port(text: str | None) -> int | None:
-    whole = (text or "").removesuffix(".0")
+@lru_cache(maxsize=4096)
+def _port(text: str) -> int | None:
+    whole = cells.category_word(text)
     return int(whole) if whole.isdecimal() and int(whole) < 65536 else None
 
 
-def _ends(alert: Alert) -> tuple[tuple[str, int | None], tuple[str, int | None]]:
-    own = alert.context
-    return (own.get("source address", ""), _port(own.get("source port"))), (
-        own.get("destination address", ""),
-        _port(own.get("service port")),
+@lru_cache(maxsize=4096)
+def _mac(text: str) -> str | None:
+    return (
+        bytes.fromhex(re.sub("[:.-]", "", text)).hex(":") if re.match(addresses.MAC, text) else None
     )
+
+
+class _End(NamedTuple):
+    address: str
+    mac: str | None
+    port: int | None
+
+
+def _ends(alert: Alert) -> tuple[_End, _End]:
+    get = alert.context.get
+    return (
+        _End(get("source address", ""), _mac(get("source MAC", "")), _port(get("source port", ""))),
+        _End(
+            get("destination address", ""),
+            _mac(get("destination MAC", "")),
+            _port(get("service port", "")),
+        ),
+    )
+
+
+def _time_of(alert: Alert) -> str:
+    return "record" if alert.dated else "reading"
 
 
 def _protocol(alert: Alert) -> str:
@@ -76,12 +100,14 @@ class _FindingInfo(msgspec.Struct, gc=False):
     types: tuple[str]
 
 
-class _Unmapped(msgspec.Struct, gc=False, rename={"kind": "class"}):
+class _Unmapped(msgspec.Struct, gc=False, rename={"kind": "class"}, omit_defaults=True):
     row: int
     kind: str
     novelty: float
     top_columns: Sequence[str]
     record: dict[str, str]
+    time_of: str
+    ports: Sequence[str] | None = None
 
 
 class _Finding(msgspec.Struct, gc=False):
@@ -105,7 +131,7 @@ class _Finding(msgspec.Struct, gc=False):
 
 def _ocsf(alert: Alert) -> _Finding:
     start, own = int(alert.first * 1000), alert.context
-    has_ends = "source address" in own or "destination address" in own
+    evidence = own and _evidence(alert)
     return _Finding(
         4 if _is_known_attack(alert) else 3,
         start,
@@ -114,19 +140,30 @@ def _ocsf(alert: Alert) -> _Finding:
         alert.count,
         int(alert.confidence * 100 + 0.5),
         _FindingInfo(f"{_STREAM}-{alert.row}", _title(alert), (alert.kind,)),
-        _Unmapped(alert.row, alert.kind, alert.novelty, alert.columns, own),
-        [_evidence(alert)] if has_ends else msgspec.UNSET,
+        _Unmapped(
+            alert.row,
+            alert.kind,
+            alert.novelty,
+            alert.columns,
+            own,
+            _time_of(alert),
+            alert.ports or None,
+        ),
+        [evidence] if evidence else msgspec.UNSET,
     )
 
 
 def _evidence(alert: Alert) -> dict[str, Any]:
-    ends = zip(("src_endpoint", "dst_endpoint"), _ends(alert), strict=True)
-    return {
-        end: {"ip" if _ip_version(address) else "name": address}
-        | ({} if port is None else {"port": port})
-        for end, (address, port) in ends
-        if address
-    }
+    evidence = {}
+    for name, end in zip(("src_endpoint", "dst_endpoint"), _ends(alert), strict=True):
+        if known_as := end.address or end.mac:  # OCSF wants an IP address or a name
+            endpoint: dict[str, Any] = {"ip" if _ip_version(known_as) else "name": known_as}
+            if end.mac:
+                endpoint["mac"] = end.mac
+            if end.port is not None:
+                endpoint["port"] = end.port
+            evidence[name] = endpoint
+    return evidence
 
 
 @lru_cache(maxsize=64)
@@ -135,15 +172,19 @@ def _eve_time(seconds: float) -> str:
 
 
 def _eve(alert: Alert) -> dict[str, Any]:
-    (source, source_port), (target, target_port) = _ends(alert)
+    (source, source_mac, source_port), (target, target_mac, target_port) = _ends(alert)
     details = {
         "class": alert.kind,
         "confidence": f"{alert.confidence:.3f}",
         "novelty": f"{alert.novelty:.3f}",
         "count": str(alert.count),
         "row": str(alert.row),
+        "time_of": _time_of(alert),
     }
-    details |= {f"record_{role.replace(' ', '_')}": text for role, text in alert.context.items()}
+    details |= {
+        f"record_{role.replace(' ', '_').lower()}": text for role, text in alert.context.items()
+    }
+    macs = {name: mac for name, mac in (("src_mac", source_mac), ("dest_mac", target_mac)) if mac}
     event = {
         "timestamp": _eve_time(alert.first),
         "event_type": "alert",
@@ -152,6 +193,7 @@ def _eve(alert: Alert) -> dict[str, Any]:
         "dest_ip": target if _ip_version(target) else None,
         "dest_port": target_port,
         "proto": _protocol(alert) or None,
+        "ether": macs or None,
         "alert": {
             "action": "allowed",
             "gid": 1,
@@ -161,18 +203,22 @@ def _eve(alert: Alert) -> dict[str, Any]:
             "category": alert.kind,
             "severity": 1 if _is_known_attack(alert) else 2,
             "metadata": {name: [text] for name, text in details.items()}
-            | {"top_columns": alert.columns},
+            | {"top_columns": alert.columns}
+            | ({"ports": alert.ports} if alert.ports else {}),
         },
     }
     return {name: value for name, value in event.items() if value is not None}
 
 
 def _cef(alert: Alert) -> str:
-    (source, source_port), (target, target_port) = _ends(alert)
+    (source, source_mac, source_port), (target, target_mac, target_port) = _ends(alert)
+    own_time = None if alert.dated else alert.context.get("time")
     texts = {
         {4: "src", 6: "c6a2", 0: "shost"}[_ip_version(source)]: source,
+        "smac": source_mac,
         "spt": source_port,
         {4: "dst", 6: "c6a3", 0: "dhost"}[_ip_version(target)]: target,
+        "dmac": target_mac,
         "dpt": target_port,
         "proto": _protocol(alert)[:31],
         "cat": alert.kind,
@@ -180,6 +226,10 @@ def _cef(alert: Alert) -> str:
         "cs1": ",".join(alert.columns),
         "cs2Label": "recordId" if "id" in alert.context else None,
         "cs2": alert.context.get("id"),
+        "cs3Label": "ports" if alert.ports else None,
+        "cs3": ",".join(alert.ports),
+        "cs4Label": "recordTime" if own_time else None,
+        "cs4": own_time,
     }
     extension = " ".join(
         [

@@ -30,7 +30,7 @@ class TrainingFile:
 
 @dataclass(frozen=True, kw_only=True)
 class Manifest:
-    format: int = 1
+    format: int = 2
     version: str
     config: dict[str, Any]
     synthetic: bool
@@ -41,7 +41,8 @@ class Manifest:
     profile: Profile | None = None
 
 
-_MANIFEST = stored.Format(Manifest, "model")
+# Format 2 added to the encoder alone, and what it added has defaults.
+_MANIFEST = stored.Format(Manifest, "model", {1: dict})
 
 
 @dataclass(frozen=True)

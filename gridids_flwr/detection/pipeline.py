@@ -5,11 +5,14 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import islice
 
-from gridids_flwr.data.reading import cells, names
-from gridids_flwr.data.reading.parser import Block
+import numpy as np
+
+from gridids_flwr.arrays import Array
+from gridids_flwr.data.reading import cells, names, whole_file
+from gridids_flwr.data.reading.block import Block
 from gridids_flwr.data.reading.reader import naming
-from gridids_flwr.data.reading.records import by_key, not_a_number
-from gridids_flwr.data.reading.times import Clock
+from gridids_flwr.data.reading.source_reader import SourceReader, Told
+from gridids_flwr.data.reading.times import Times
 from gridids_flwr.detection import formats
 from gridids_flwr.detection.alerts import Deduplicator
 from gridids_flwr.detection.detector import Detector, Verdicts
@@ -20,24 +23,37 @@ from gridids_flwr.detection.drift import DriftWatch
 class Output:
     format: str
     window: float
-    day_first: bool | None
+    told: Told
     write: Callable[[bytes], None]
     warn: Callable[[str], None]
 
 
+@dataclass(frozen=True)
+class _Read:
+    block: Block
+    times: Times | None  # scores have no use for them
+    time_columns: tuple[str, ...]
+
+
 def detect(detector: Detector, blocks: Iterable[Block | None], source: str, output: Output) -> None:
-    judged = _ahead(_judge(detector, _ahead(iter(blocks)), source, output.warn))
+    reader = detector.reader(source, output.told, output.warn)
+    read = _ahead(_read(reader, blocks, source, timed=output.format != "scores"))
+    judged = _ahead(_judge(detector, read, reader.warn, output.warn))
     if output.format == "scores":
         header, row = formats.SCORES_HEADER, 1
         for _, verdicts in filter(None, judged):
             output.write(header + formats.score_lines(verdicts, detector.classes, row))
             header, row = b"", row + len(verdicts.alerts)
         return
-    repeats = Deduplicator(detector, Clock(output.day_first), output.window, output.warn)
+    repeats = Deduplicator(detector, output.window)
     encode = formats.ALERT_FORMATS[output.format]
     try:
         for item in judged:
-            output.write(encode(repeats.add(item[0].table, item[1]) if item else repeats.on_idle()))
+            match item:
+                case _Read(block, Times() as times, time_columns), verdicts:
+                    output.write(encode(repeats.add(block, times, time_columns, verdicts)))
+                case _:
+                    output.write(encode(repeats.on_idle()))
     finally:  # also on an error or a signal, so that no alert is lost
         output.write(encode(repeats.finish()))
 
@@ -54,30 +70,60 @@ def _ahead[Item](items: Iterator[Item]) -> Iterator[Item]:
         helper.shutdown(wait=False)  # it may be waiting on a pipe
 
 
-def _judge(
-    detector: Detector, blocks: Iterable[Block | None], source: str, warn: Callable[[str], None]
-) -> Iterator[tuple[Block, Verdicts] | None]:
-    drift, all_read = DriftWatch(detector), True
+def _read(
+    reader: SourceReader, blocks: Iterable[Block | None], source: str, *, timed: bool
+) -> Iterator[_Read | None]:
+    doubted = False
     for block in blocks:
         if block is None:
             yield None
             continue
         with naming(source):
-            verdicts = detector.judge(block.table, block.broken)
+            block = reader.completed(block)
+            times = reader.times(block) if timed else None
+        if reader.clock.doubt and not doubted:
+            reader.warn(f"{reader.clock.doubt}. Such rows' alerts carry the time of reading")
+            doubted = True
+        yield _Read(block, times, reader.clock.columns)
+    reader.finish()
+
+
+def _judge(
+    detector: Detector,
+    blocks: Iterable[_Read | None],
+    warn_of_source: Callable[[str], None],
+    warn: Callable[[str], None],
+) -> Iterator[tuple[_Read, Verdicts] | None]:
+    drift, all_read, gaps = DriftWatch(detector), True, np.zeros(len(detector.encoder.numbers), int)
+    for read in blocks:
+        if read is None:
+            yield None
+            continue
+        verdicts = detector.judge(read.block.table, read.block.broken)
+        gaps = gaps + verdicts.gaps
         if all_read and verdicts.unreadable.any():
-            fault = _fault(detector, block, int(verdicts.unreadable.argmax()))
-            warn(f"{source}: {fault}; each such row raises an alert of the class unreadable")
+            fault = _fault(detector, read.block, int(verdicts.unreadable.argmax()))
+            warn_of_source(f"{fault}; each such row raises an alert of the class unreadable")
             all_read = False
-        yield block, verdicts
+        yield read, verdicts
         if warning := drift.observe(verdicts):
             warn(warning)
     if warning := drift.conclude():
         warn(warning)
+    if counted := _new_gaps(detector, gaps):
+        warn_of_source(f"gaps where training saw none, read as missing values: {counted}")
 
 
 def _fault(detector: Detector, block: Block, row: int) -> str:
-    columns = by_key(block.table.slice(row, 1))
     for number in detector.encoder.numbers:
-        if cells.as_numbers(column := columns[names.key(number.name)])[1] is not None:
-            return f"line {block.lines[row]}, {not_a_number(number.name, column, 0)}"
-    return f"line {block.lines[row]} does not have the {block.table.num_columns} cells of a row"
+        name = names.find(number.name, block.table.column_names) or number.name
+        cell = block.table[name].slice(row, 1)
+        if cells.as_numbers(cell, detector.decisions.gap_words)[1] is not None:
+            return whole_file.not_a_number(block, name, row)
+    return whole_file.broken_row(block, row)
+
+
+def _new_gaps(detector: Detector, gaps: Array) -> str:
+    counts = zip(detector.encoder.numbers, gaps.tolist(), strict=True)
+    new = {number.name: rows for number, rows in counts if rows and not number.flag_missing}
+    return ", ".join(f"{name} {new[name]:,}" for name in sorted(new, key=lambda n: -new[n])[:5])

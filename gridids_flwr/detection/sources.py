@@ -4,43 +4,40 @@ import os
 import select
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
+from itertools import chain, count
 from pathlib import Path
 
-from gridids_flwr.data.reading.parser import Block, Parser
-from gridids_flwr.data.reading.reader import PIECE_BYTES, naming, read_blocks, whole_lines
+from gridids_flwr.data.reading.block import Block
+from gridids_flwr.data.reading.formats.parser import Parser
+from gridids_flwr.data.reading.reader import (
+    PACKED,
+    PIECE_BYTES,
+    Expected,
+    as_records,
+    naming,
+    read_blocks,
+)
 from gridids_flwr.errors import InputError
 
 IDLE_SECONDS = 0.2
 
 
-def blocks(source: str, positional: Sequence[str], *, follow: bool) -> Iterator[Block | None]:
-    path = Path(source)
+def blocks(source: str, expected: Expected, *, follow: bool) -> Iterator[Block | None]:
+    path, parser = Path(source), Parser(expected.positional)
     if source == "-":
         with naming("standard input"):
-            parser = Parser(positional)
-            yield from _parse_live(parser, _standard_input())
-            parser.finish()
+            yield from as_records(parser.blocks(_standard_input()), expected)
     elif not follow:
-        yield from read_blocks(path, positional)
-    elif path.suffix.lower() in (".gz", ".parquet"):
-        raise InputError(f"{path}: --follow needs a plain text log")
+        yield from read_blocks(path, expected)
     else:
         with naming(path):
-            path.stat()
-            parser = Parser(positional)
-            while True:
-                parser = Parser(positional, earlier=parser.layout)
-                yield from _parse_live(parser, _until_rotated(path))
-
-
-def _parse_live(parser: Parser, pieces: Iterator[bytes]) -> Iterator[Block | None]:
-    for piece in whole_lines(pieces):
-        if not piece:
-            yield None
-        elif block := parser.feed(piece):
-            yield block
+            with path.open("rb") as file:
+                if file.read(4).startswith(PACKED):
+                    raise InputError("--follow needs a plain text log")
+            files = (parser.blocks(_until_rotated(path), may_be_empty=True) for _ in count())
+            yield from as_records(chain.from_iterable(files), expected)
 
 
 def _standard_input() -> Iterator[bytes]:

@@ -93,6 +93,7 @@ class Result:
     site_names: list[str] = field(default_factory=list)
     left_out: dict[str, str] = field(default_factory=dict)
     sites_left_out: dict[int, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)  # on how the files were read
     links: list[list[int]] = field(default_factory=list)  # edges' meters, or regions' peers
     attackers: list[int] = field(default_factory=list)
     distrusted: list[int] = field(default_factory=list)  # screened out in most of their rounds

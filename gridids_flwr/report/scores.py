@@ -11,8 +11,7 @@ from gridids_flwr import wire
 from gridids_flwr.arrays import Array
 from gridids_flwr.data.encoding.encoder import UNLABELLED_CLASSES, Encoder
 from gridids_flwr.data.encoding.histograms import are_counts
-from gridids_flwr.data.encoding.survey import BENIGN
-from gridids_flwr.data.reading import cells
+from gridids_flwr.data.reading import cells, labels
 from gridids_flwr.data.reading.cells import Column
 from gridids_flwr.errors import NoAnswerError
 from gridids_flwr.report.result import ClassScores, Rates, Scores
@@ -28,27 +27,19 @@ class Truth:
     known: int  # how many of the classes are the model's
 
     @classmethod
-    def of(cls, labels: Column, encoder: Encoder, benign: Sequence[str] = ()) -> Truth:
+    def of(cls, column: Column, encoder: Encoder, benign: Sequence[str] = ()) -> Truth:
         if not encoder.classes:
-            words = [cells.label_word(word) for word in benign] or BENIGN
-            codes = cells.label_codes(labels, words, other=len(words))
-            return cls(
-                UNLABELLED_CLASSES,
-                np.array([True, False]),
-                np.where(codes < 0, -1, codes // len(words)),
-                len(UNLABELLED_CLASSES),
-            )
-        known = {"", *map(cells.label_word, encoder.classes)}
-        written = {
-            cells.label_word(word): word.strip() for word in cells.as_words(labels)[0].to_pylist()
-        }
-        classes = (
-            *encoder.classes,
-            *sorted(written[word] for word in written.keys() - known)[:MAX_UNSEEN],
-        )
-        is_normal = np.array([name in encoder.normal for name in classes])
-        codes = cells.label_codes(labels, classes, other=len(classes) - 1)
-        return cls(classes, is_normal, codes, len(encoder.classes))
+            codes = encoder.label_codes(column, other=1, normal=benign)
+            return cls(UNLABELLED_CLASSES, np.array([True, False]), codes, len(UNLABELLED_CLASSES))
+        codes, known = encoder.label_codes(column, other=-2, normal=benign), len(encoder.classes)
+        words, positions = cells.as_words(column.filter(codes == -2))
+        written = [word.strip() for word in words.to_pylist()]
+        unseen = sorted({labels.key(word): word for word in written}.values())[:MAX_UNSEEN]
+        lines = {labels.key(word): line for line, word in enumerate(unseen, start=known)}
+        own = [lines.get(labels.key(word), known + len(unseen) - 1) for word in written]
+        codes[codes == -2] = np.array(own, np.int32)[positions]
+        is_normal = np.r_[encoder.is_normal, np.zeros(len(unseen), bool)]
+        return cls((*encoder.classes, *unseen), is_normal, codes, known)
 
 
 @dataclass(frozen=True)
@@ -84,12 +75,12 @@ class Confusion:
                     parts.append(part)
         if not parts:
             raise NoAnswerError("no site sent its scores")
-        spellings = {cells.label_word(label): label for part in parts for label in part.unseen}
+        spellings = {labels.key(label): label for part in parts for label in part.unseen}
         unseen = sorted(spellings.values())[:MAX_UNSEEN]
-        lines = {cells.label_word(label): line for line, label in enumerate(unseen, start=known)}
+        lines = {labels.key(label): line for line, label in enumerate(unseen, start=known)}
         table = np.zeros((known + len(unseen), known, 2))
         for part in parts:
-            own = [lines.get(cells.label_word(label), -1) for label in part.unseen]
+            own = [lines.get(labels.key(label), -1) for label in part.unseen]
             np.add.at(table, [*range(known), *own], part.table)
         return cls(tuple(unseen), table, np.sum([part.unlabelled for part in parts], axis=0))
 

@@ -75,6 +75,7 @@ def verdict(result: Result) -> list[str]:
             f"Each site's rows are private at epsilon {result.privacy.epsilon:.3g}, "
             f"delta {result.privacy.delta:g}."
         )
+    lines += [f"{note}." for note in result.notes]
     lines += [f"Site {site} was left out: {why}." for site, why in result.sites_left_out.items()]
     if result.distrusted:
         more = " and more" if len(result.distrusted) > 20 else ""

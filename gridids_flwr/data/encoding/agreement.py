@@ -15,9 +15,9 @@ from gridids_flwr.arrays import Array
 from gridids_flwr.data.encoding import cuts, histograms, pca
 from gridids_flwr.data.encoding.encoder import Encoder
 from gridids_flwr.data.encoding.histograms import Sums, tally_of
+from gridids_flwr.data.encoding.schema import agree_on_schema
 from gridids_flwr.data.encoding.settings import EncoderSettings
-from gridids_flwr.data.encoding.survey import Survey, agree_on_schema, survey
-from gridids_flwr.data.reading import cells
+from gridids_flwr.data.encoding.survey import Survey, survey
 from gridids_flwr.data.reading.records import Records, require
 from gridids_flwr.data.sets import msu_ornl
 from gridids_flwr.data.sets.catalogue import DATASETS
@@ -58,13 +58,14 @@ def _after_schema(schema: Encoder, settings: EncoderSettings, *, sites: int) -> 
         schema = replace(schema, numbers=plain, binned=False)
     if settings.private:  # the public knots cost no privacy
         return Proposal(AGREED, schema, sites=sites)
-    return Proposal(FIRST_COUNT, schema, [histograms.FIRST_EDGES] * len(schema.numbers), sites)
+    edges = [np.union1d(histograms.FIRST_EDGES, n.knots * n.precise) for n in schema.numbers]
+    return Proposal(FIRST_COUNT, schema, edges, sites)
 
 
 def summarise(proposal: Proposal, rows: Records, settings: EncoderSettings, site: int = 0) -> bytes:
     """What one site says of its training rows in this pass."""
     if proposal.stage == SURVEY:
-        return wire.pack(replace(survey(rows, settings.data), site=site))
+        return wire.pack(replace(survey(rows), site=site))
     encoder = proposal.encoder
     require(rows.table, encoder.columns)
     values, _ = encoder.read_numbers(rows.table)
@@ -72,7 +73,7 @@ def summarise(proposal: Proposal, rows: Records, settings: EncoderSettings, site
         return wire.pack(Sums(pca.moments(encoder.scale(pca.impute(values)))))
     if proposal.stage == COMPONENT_RANGES:
         values = encoder.scale(pca.impute(values)).T
-    labels = cells.label_codes(rows.labels, encoder.classes, other=-1)
+    labels = encoder.class_codes(rows)
     if proposal.stage == BY_CLASS:
         classes = len(encoder.classes)
         by_class = [
@@ -143,7 +144,10 @@ def _after_counts(
         return histograms.blend(*counts[column], parts=parts, sites=tally.sites)
 
     if proposal.stage < LAST_COUNT:
-        edges = [histograms.refine(proposal.edges[i], shares(i, 16)) for i in range(columns)]
+        edges = [
+            histograms.refine(proposal.edges[i], shares(i, 16), precise=number.precise)
+            for i, number in enumerate(encoder.numbers)
+        ]
         return Proposal(proposal.stage + 1, encoder, edges, tally.sites)
     if encoder.projection:
         ranges = [histograms.range_knots(proposal.edges[i], shares(i, 1)) for i in range(columns)]

@@ -1,5 +1,6 @@
 """The encoder: a stateless function from one row to the model's inputs."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -8,7 +9,8 @@ import pyarrow as pa
 
 from gridids_flwr import wire
 from gridids_flwr.arrays import Array
-from gridids_flwr.data.reading import cells, names
+from gridids_flwr.data.reading import cells, labels, names
+from gridids_flwr.data.reading.decisions import Decisions
 from gridids_flwr.data.reading.records import Records, by_key, require
 
 UNLABELLED_CLASSES = ("normal", "anomaly")  # what a model says when training had no labels
@@ -24,6 +26,7 @@ class Number:
     flag_missing: bool = False
     flag_infinite: bool = False
     angle_from: str | None = None  # a phase angle is read against this column's
+    precise: bool = False  # its last digits matter, so it is not rounded to float32
 
 
 @dataclass(frozen=True)
@@ -76,6 +79,7 @@ class Encoder:
     positional: tuple[str, ...] = ()  # the columns of a file with no header
     left_out: dict[str, str] = field(default_factory=dict)  # column: why
     sites_left_out: dict[int, str] = field(default_factory=dict)  # site: why
+    decisions: Decisions = field(default_factory=Decisions)  # none for a public schema
     class_shares: tuple[float, ...] = ()
     site_rows: float = 0.0  # a site's mean training rows; 0 where that is private
 
@@ -108,25 +112,39 @@ class Encoder:
     def is_normal(self) -> Array:
         return np.array([name in self.normal for name in self.classes], bool)
 
-    def presumed_normal(self, labels: Array) -> Array:
+    def presumed_normal(self, codes: Array) -> Array:
         """Rows labelled benign. A blank label is not benign, unless no row has a label at all."""
         if not self.classes:
-            return np.ones(len(labels), bool)
-        return np.append(self.is_normal, False)[labels]
+            return np.ones(len(codes), bool)
+        return np.append(self.is_normal, False)[codes]
+
+    def label_codes(self, column: cells.Column, *, other: int, normal: Sequence[str] = ()) -> Array:
+        """Each label's class, or -1 for a blank. An attack of none of the classes is `other`."""
+        classes, benign = self.classes or UNLABELLED_CLASSES, self.normal or UNLABELLED_CLASSES[:1]
+        return labels.codes(column, classes, benign, normal or self.decisions.normal, other=other)
+
+    def class_codes(self, rows: Records) -> Array:
+        """What training learns from: -1 wherever a row has none of the classes."""
+        if not self.classes:
+            return np.full(len(rows), -1, np.int32)
+        return self.label_codes(rows.labels, other=-1)
 
     def read_numbers(self, table: pa.Table) -> tuple[Array, Array]:
         """Raw values (columns, rows), and the rows in which one of them is no number."""
-        columns = by_key(table)
-        values = np.empty((len(self.numbers), len(table)), np.float32)
+        columns, precise = by_key(table), any(number.precise for number in self.numbers)
+        values = np.empty((len(self.numbers), len(table)), np.float64 if precise else np.float32)
         unreadable = np.zeros(len(table), bool)
-        for row, number in zip(values, self.numbers, strict=True):
-            row[:], words = cells.as_numbers(columns[names.key(number.name)])
-            if words is not None:
-                unreadable |= words
-            if number.angle_from:
-                reference, _ = cells.as_numbers(columns[names.key(number.angle_from)])
-                with np.errstate(invalid="ignore"):
-                    row[:] = (row - reference + 180) % 360 - 180
+        with np.errstate(over="ignore", invalid="ignore"):
+            for row, number in zip(values, self.numbers, strict=True):
+                read, words = cells.as_numbers(
+                    columns[names.key(number.name)], self.decisions.gap_words
+                )
+                row[:] = read.astype(np.float32) if precise and not number.precise else read
+                if words is not None:
+                    unreadable |= words
+                if number.angle_from:
+                    reference, _ = cells.as_numbers(columns[names.key(number.angle_from)])
+                    row[:] = (row - reference.astype(np.float32) + 180) % 360 - 180
         return values, unreadable
 
     def scale(self, values: Array) -> Array:
@@ -167,7 +185,7 @@ class Encoder:
         codes = np.zeros((len(table), len(self.vocabularies)), np.int32)
         offset = 0
         for position, category in enumerate(self.categories):
-            index = {word: code for code, word in enumerate(category.words, start=1)}
+            index = {cells.category_word(w): code for code, w in enumerate(category.words, start=1)}
             words, which = cells.as_words(columns[names.key(category.name)])
             known = [index.get(cells.category_word(word), 0) for word in words.to_pylist()]
             codes[:, position] = np.array(known, np.int32)[which] + offset
@@ -178,8 +196,12 @@ class Encoder:
         """The model's inputs for rows without labels, and which rows could not be read."""
         require(table, self.columns)
         values, unreadable = self.read_numbers(table)
+        return self.encode_values(values, table), unreadable
+
+    def encode_values(self, values: Array, table: pa.Table) -> Encoded:
+        """The same, given the table's `read_numbers`."""
         unknown = np.full(len(table), -1, np.int32)
-        return Encoded(self.scale(values), self.read_codes(table), unknown), unreadable
+        return Encoded(self.scale(values), self.read_codes(table), unknown)
 
     def encode(self, rows: Records) -> Encoded:
         # In slices, so that the float64 steps on the way stay small.
@@ -187,4 +209,4 @@ class Encoder:
         parts = [self.encode_table(rows.table.slice(start, 65536))[0] for start in starts]
         numbers = np.concatenate([p.numbers for p in parts])
         codes = np.concatenate([p.codes for p in parts])
-        return Encoded(numbers, codes, cells.label_codes(rows.labels, self.classes, other=-1))
+        return Encoded(numbers, codes, self.class_codes(rows))

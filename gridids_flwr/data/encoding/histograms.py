@@ -105,16 +105,16 @@ def blend(shared: Array, lone: Array, *, parts: int, sites: int) -> Array:
     return (1 - say) * _tempered(shared, parts) + say * _tempered(lone, parts)
 
 
-def refine(edges: Array, shares: Array) -> Array:
+def refine(edges: Array, shares: Array, *, precise: bool = False) -> Array:
     """Finer edges where the rows are, and none where there are none.
 
     Bins are halved, so whole numbers come to lie exactly on edges.
     """
-    parts = [edges[[0, -1]]]
+    parts, finest = [edges[[0, -1]]], 1e-13 if precise else 1e-6  # what float64 and float32 hold
     for position in np.flatnonzero(shares):
         low, high = edges[position : position + 2]
         pieces = 2 ** int(np.log2(max(shares[position] * BINS_ADDED_BY_A_PASS, 1)))
-        splittable = high - low > 1e-6 * max(abs(low), 1)  # float32 holds no more
+        splittable = high - low > finest * max(abs(low), 1)
         parts.append(np.linspace(low, high, pieces + 1 if splittable else 2))
     return np.unique(np.concatenate(parts))
 

@@ -1,6 +1,8 @@
 """A column's cells as numbers or as words."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Collection, Sequence
+from enum import IntEnum
 from typing import Any
 
 import numpy as np
@@ -12,43 +14,114 @@ from gridids_flwr.arrays import Array
 type Column = Any  # a pyarrow Array or ChunkedArray
 MISSING = ("", "-", "?", "na", "n/a", "#n/a", "nan", "null", "none", "(empty)")
 _NUMBER = r"^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)$"
+# What historians, OPC servers and spreadsheets write in place of a reading.
+_QUALITY = (
+    r"^[-*#?_.]+$|^#[a-z/0]+[!?]?$|^-nan|^-?1\.#|\b(bad|err(or)?\b|fail|fault|time ?out|timed out"
+    r"|invalid|uncertain|questionable|suspect|stale|missing|unavailable|unknown|undefined|offline"
+    r"|off-line|disconnected|shut ?down|intf shut|scan off|pt created|configure|out of|comms?\b"
+    r"|(over|under) ?(range|flow)|no (good )?(data|value|result|sample|signal)"
+    r"|not (connect|available|found))"
+)
+_FORMATTED = r"^[-+($€£]*\s*\d[\d.,' \x{a0}\x{202f}]*\s*[%)€-]?$|^[−–]\d"  # noqa: RUF001
+_WITH_UNIT = r"^[-+]?(\d+[.,]\d+ ?|\d+ )[a-z°µ/]{1,6}$"
+_DOTTED_ADDRESS = r"^\d+(\.\d+){3}$"
+_TRUTHS = {"t": "true", "f": "false"}
+
+
+class Kind(IntEnum):
+    NUMBER = 0
+    BLANK = 1
+    QUALITY = 2  # such as Bad or I/O Timeout
+    WORD = 3  # any other text with no digit
+    FORMATTED = 4  # a number with thousands marks or a currency
+    WITH_UNIT = 5
+    OTHER = 6
 
 
 def is_numeric(column: Column) -> bool:
     return bool(pa.types.is_floating(column.type) or pa.types.is_integer(column.type))
 
 
+def is_text(column: Column) -> bool:
+    return bool(pa.types.is_string(column.type) or pa.types.is_large_string(column.type))
+
+
 def as_text(column: Column) -> Column:
-    return pc.fill_null(pc.cast(column, pa.string()), "")
+    text = column if pa.types.is_string(column.type) else pc.cast(column, pa.string())
+    return pc.fill_null(text, "") if text.null_count else text
+
+
+def whole(column: Column) -> Column:
+    """The column in one piece."""
+    if not isinstance(column, pa.ChunkedArray):
+        return column
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
 
 def to_numpy(column: Column) -> Array:
     return np.asarray(column.to_numpy(zero_copy_only=False))
 
 
-def as_numbers(column: Column) -> tuple[Array, Array | None]:
-    """Values as float32 with NaN for gaps, and a mask of cells that are no number (or None)."""
+def plain_numbers(column: Column) -> Array | None:
+    """The values, if each cell is a number as a program writes it, or null."""
     if is_numeric(column):
-        with np.errstate(over="ignore"):
-            return to_numpy(column).astype(np.float32, copy=False), None
+        return to_numpy(column).astype(np.float64, copy=False)
     try:
-        return to_numpy(pc.cast(column, pa.float32())), None
+        pc.cast(column[:8], pa.float64())  # a cast that fails takes as long as twenty that work
+        return to_numpy(pc.cast(column, pa.float64()))
     except pa.ArrowInvalid, pa.ArrowNotImplementedError:
-        pass
+        return None
+
+
+def as_numbers(column: Column, gap_words: Collection[str] = ()) -> tuple[Array, Array | None]:
+    """Values with NaN for gaps, and a mask of the cells that are neither (or None)."""
+    if (values := plain_numbers(column)) is not None:
+        return values, None
     words, positions = as_words(column)
-    text = pc.utf8_lower(pc.utf8_trim_whitespace(words))
-    readable = pc.match_substring_regex(text, _NUMBER)
-    values = to_numpy(pc.cast(pc.if_else(readable, text, "nan"), pa.float32()))
-    unreadable = ~to_numpy(pc.or_(readable, pc.is_in(text, pa.array(MISSING))))
+    values, kinds = classify(words)
+    unreadable = kinds > Kind.QUALITY
+    for position in np.flatnonzero(kinds == Kind.WORD).tolist():
+        word = words[position].as_py().strip().lower()
+        values[position] = {"true": 1, "false": 0}.get(word, np.nan)
+        unreadable[position] = word not in ("true", "false") and word not in gap_words
     return values[positions], unreadable[positions] if unreadable.any() else None
+
+
+def classify(words: Column) -> tuple[Array, Array]:
+    """Each text's value, or NaN, and its `Kind`."""
+    text = pc.utf8_lower(pc.utf8_trim_whitespace(words))
+    is_number = pc.match_substring_regex(text, _NUMBER)
+    values = to_numpy(pc.cast(pc.if_else(is_number, text, "nan"), pa.float64())).copy()
+    kinds, rest = np.zeros(len(text), np.int8), text.filter(pc.invert(is_number))
+
+    def matches(pattern: str) -> Array:
+        return to_numpy(pc.match_substring_regex(rest, pattern))
+
+    tests = {
+        Kind.BLANK: to_numpy(pc.is_in(rest, pa.array(MISSING))),
+        Kind.QUALITY: matches(_QUALITY),
+        Kind.WORD: ~matches(r"\d"),
+        Kind.FORMATTED: matches(_FORMATTED) & ~matches(_DOTTED_ADDRESS),
+        Kind.WITH_UNIT: matches(_WITH_UNIT),
+    }
+    kinds[~to_numpy(is_number)] = np.select(list(tests.values()), list(tests), Kind.OTHER)
+    return values, kinds
+
+
+def is_gap(text: str) -> bool:
+    word = text.strip().lower()
+    return word in MISSING or bool(re.search(_QUALITY, word))
 
 
 def as_words(column: Column) -> tuple[Column, Array]:
     """The column's distinct texts, and each cell's position among them."""
-    coded = pc.dictionary_encode(as_text(column))
-    if isinstance(coded, pa.ChunkedArray):
-        coded = coded.combine_chunks()
+    coded = whole(pc.dictionary_encode(as_text(column)))
     return coded.dictionary, to_numpy(coded.indices)
+
+
+def counted_words(column: Column) -> dict[str, int]:
+    words, positions = as_words(column)
+    return dict(zip(words.to_pylist(), np.bincount(positions).tolist(), strict=True))
 
 
 def label_word(text: str) -> str:
@@ -59,9 +132,11 @@ def label_word(text: str) -> str:
 
 
 def category_word(text: str) -> str:
-    """As `label_word`, with every spelling of a gap the same."""
+    """As `label_word`, with one spelling for a gap, a truth value and a number in hex."""
     word = label_word(text)
-    return "" if word in MISSING else word
+    if re.fullmatch(r"0x[\da-f]{1,16}", word):
+        return str(int(word, 16))
+    return "" if word in MISSING else _TRUTHS.get(word, word)
 
 
 def label_codes(column: Column, classes: Sequence[str], *, other: int) -> Array:

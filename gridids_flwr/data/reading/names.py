@@ -46,23 +46,6 @@ _REORDERED = {
         )
     },
 }
-_SOURCE = "(src|s|orig|idorig|client|ipv4src|ipsrc)"
-_TARGET = "(dst|dest|d|resp|idresp|server|ipv4dst|ipdst)"
-_ADDRESS = "(ip|ipaddr|ipaddress|addr|address|h|host|mac)"
-_ROLES = {
-    "time": r"ts|time|date|datetime|(start|end|last|s|l|event|frame|unix)time(epoch|stamp)?"
-    r"|timestamp\w*|(first|last)seen",
-    "source address": f"{_SOURCE}{_ADDRESS}|src|ipsrc",
-    "destination address": f"{_TARGET}{_ADDRESS}|dst|ipdst",
-    "source port": f"(l4|tcp|udp)?{_SOURCE}(port|pt)|idorigp",
-    "service port": f"(l4|tcp|udp)?({_TARGET}|service)(port|pt)|idrespp|port",
-    "id": r"(flow|record|event|session|conn|connection|community|row|pkseq)?(id|uid|uuid|guid)"
-    r"|tunnelparents",
-    "row number": r"unnamed\d*|index|idx|row|row(no|num|number)|no",
-    "label": r"(\w*label|marker|class|attack|isattack|attack(cat|category|type|name|class)"
-    r"|(is)?malicious|difficulty|groundtruth)\d?",
-    "possible label": r"type|category|subcategory|target|outcome|result|threat|y",
-}
 
 
 @lru_cache(maxsize=8192)
@@ -73,14 +56,6 @@ def key(name: str) -> str:
     )
     joined = "".join(_SHORT.get(word, word) for word in words)
     return _REORDERED.get(joined, joined)
-
-
-@lru_cache(maxsize=8192)
-def role(name: str) -> str | None:
-    """What the name alone says that a column is, such as "source address"."""
-    return next(
-        (role for role, pattern in _ROLES.items() if re.fullmatch(pattern, key(name))), None
-    )
 
 
 def distinct(names: Iterable[str]) -> list[str]:

@@ -11,7 +11,7 @@ from pyarrow import csv
 
 from gridids_flwr.arrays import Random, seeded
 from gridids_flwr.data.encoding.encoder import Encoder
-from gridids_flwr.data.reading.reader import table_files
+from gridids_flwr.data.reading.folders import table_files
 from gridids_flwr.data.reading.records import Records
 from gridids_flwr.data.sets import demo_meters, demo_pmu, msu_ornl, nsl_kdd, own_table
 from gridids_flwr.data.sets.settings import DataSettings
@@ -33,7 +33,7 @@ DATASETS = {
     "demo-meters": Dataset(
         lambda path, _: nsl_kdd.read(path), nsl_kdd.SCHEMA, demo_meters.generate
     ),
-    "msu-ornl": Dataset(lambda path, _: msu_ornl.read(path)),
+    "msu-ornl": Dataset(lambda path, settings: msu_ornl.read(path, settings.labelling)),
     "demo-pmu": Dataset(
         lambda path, _: msu_ornl.read(path),
         msu_ornl.schema(msu_ornl.FEATURES, [], "three-class"),
@@ -82,4 +82,5 @@ def locate(settings: DataSettings, split: SplitSettings) -> tuple[list[Path], li
             raise InputError(
                 f"{needed}: not found; run `gridids data fetch {settings.dataset}`, or set --data"
             )
-    return [file for file in table_files(path) if file not in tests] or table_files(path), tests
+    files = table_files(path)
+    return [file for file in files if file not in tests] or files, tests

@@ -2,14 +2,16 @@
 
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from gridids_flwr.data.encoding.encoder import Encoder, Number
-from gridids_flwr.data.reading import cells, names
-from gridids_flwr.data.reading.reader import naming
-from gridids_flwr.data.reading.records import Records, read_table, refuse_words, relabel, require
+from gridids_flwr.data.reading import cells, names, whole_file
+from gridids_flwr.data.reading.cells import Kind
+from gridids_flwr.data.reading.reader import Expected, naming
+from gridids_flwr.data.reading.records import Records, require
 from gridids_flwr.errors import InputError
 
 LABEL = "marker"
@@ -80,17 +82,20 @@ def schema(columns: Iterable[str], labels: Iterable[str], labelling: str) -> Enc
     )
 
 
-def read(path: Path) -> Records:
-    table, lines = read_table(path, is_text=lambda name: names.key(name) == LABEL)
-    features = [name for name in table.column_names if names.find(name, FEATURES)]
+def read(path: Path, labelling: str = "binary") -> Records:
+    file = whole_file.read(path, Expected(rows_alone=True))
+    features = [name for name in file.table.column_names if names.find(name, FEATURES)]
+    classes = {name: name for known in CLASSES.values() for name in known}
     with naming(path):
-        require(table, [LABEL, *([] if features else FEATURES)])
-    for name in features:
-        refuse_words(path, name, table[name], lines)
-    marker = table[names.find(LABEL, table.column_names)]
-    classes = {name: name for labelling in CLASSES.values() for name in labelling}
-    classes["noevents"] = "no-events"
-    written = set(map(cells.label_word, cells.as_words(marker)[0].to_pylist()))
-    if written <= {"0", "1", ""} and path.suffix.lower() != ".arff":
-        classes |= {"0": "natural", "1": "attack"}  # a recoding that circulates
-    return Records(table.select(features), relabel(path, marker, lines, classes))
+        require(file.table, [LABEL, *([] if features else FEATURES)])
+        for name in features:
+            whole_file.refuse_non_numbers(file, name, Kind.QUALITY)
+        marker = names.find(LABEL, file.table.column_names) or LABEL
+        # No row's reading hangs on this in a private run, which refuses any other labelling.
+        written = set(map(cells.label_word, cells.counted_words(file.table[marker])))
+        scenarios = labelling == "scenario" or path.suffix.lower() == ".arff"
+        if not scenarios and written.isdisjoint(_SCENARIOS[1:]):
+            classes |= {"0": "natural", "1": "attack"}  # a recoding that circulates
+        labels = whole_file.relabel(file, marker, classes)
+    records = whole_file.of_named_set(path, file, labels)
+    return replace(records, table=records.table.select(features))

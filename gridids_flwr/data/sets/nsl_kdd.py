@@ -1,13 +1,15 @@
 """NSL-KDD: its public schema, its five classes, and its files."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from gridids_flwr.data.encoding.encoder import Category, Encoder, Number
-from gridids_flwr.data.reading import cells, names
-from gridids_flwr.data.reading.reader import naming
-from gridids_flwr.data.reading.records import Records, read_table, refuse_words, relabel, require
+from gridids_flwr.data.reading import label_column, whole_file
+from gridids_flwr.data.reading.cells import Kind
+from gridids_flwr.data.reading.reader import Expected, naming
+from gridids_flwr.data.reading.records import Records, require
 from gridids_flwr.errors import InputError
 
 TRAIN, TEST = "KDDTrain+.txt", "KDDTest+.txt"
@@ -74,12 +76,9 @@ SCHEMA = Encoder(
 
 
 def read(path: Path) -> Records:
-    table, lines = read_table(
-        path,
-        positional=POSITIONAL,
-        is_text=lambda name: name in _WORDS or names.role(name) == "label",
-    )
-    label = next((n for n in table.column_names if names.role(n) == "label"), ATTACK_TYPE)
+    file = whole_file.read(path, Expected(positional=POSITIONAL, rows_alone=True), _WORDS)
+    table = file.table
+    label = next(filter(label_column.named_as_label, table.column_names), ATTACK_TYPE)
     with naming(path):
         require(table, [*FEATURES, label])
         if len(table) < _OFFICIAL_ROWS.get(path.name, 0):
@@ -87,8 +86,8 @@ def read(path: Path) -> Records:
                 f"cut off at {len(table):,} of its {_OFFICIAL_ROWS[path.name]:,} rows; "
                 "fetch it again, or give a deliberate subset another name"
             )
-    for number in SCHEMA.numbers:
-        name = names.find(number.name, table.column_names)
-        refuse_words(path, number.name, table[name], lines)
-    labels = relabel(path, cells.as_text(table[label]), lines, _CLASS_OF)
-    return Records(table.rename_columns({label: ATTACK_TYPE}), labels)
+        for number in SCHEMA.numbers:
+            whole_file.refuse_non_numbers(file, number.name, Kind.QUALITY)
+        labels = whole_file.relabel(file, label, _CLASS_OF)
+    renamed = replace(file, table=table.rename_columns({label: ATTACK_TYPE}))
+    return whole_file.of_named_set(path, renamed, labels)

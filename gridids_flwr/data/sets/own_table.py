@@ -1,41 +1,68 @@
-"""A user's own table: finding its label column."""
+"""A user's own table: deciding what each of its columns is for."""
 
+import re
 from pathlib import Path
+from typing import cast
 
-import pyarrow as pa
-
-from gridids_flwr.data.reading import cells, names
-from gridids_flwr.data.reading.records import Records, read_table
+from gridids_flwr.data.reading import label_column, looks, names, time_columns, whole_file
+from gridids_flwr.data.reading.block import Block
+from gridids_flwr.data.reading.reader import Expected, naming
+from gridids_flwr.data.reading.records import Records, Source
+from gridids_flwr.data.reading.roles import Role
+from gridids_flwr.data.reading.times import Clock, DateOrder, Times
 from gridids_flwr.data.sets.settings import ColumnSettings
 from gridids_flwr.errors import InputError, unknown
 from gridids_flwr.keys import listed
 
+_UNDECODED = re.compile(r"\w\ufffd|\ufffd\w")
+
 
 def read(path: Path, settings: ColumnSettings) -> Records:
-    as_text = [*listed(settings.ignore), settings.label or "", settings.site_column or ""]
-    table, _ = read_table(
-        path,
-        is_text=lambda name: (
-            (names.role(name) is not None and names.role(name) != "possible label")
-            or names.find(name, as_text) is not None
-        ),
+    expected = Expected(positional=listed(settings.columns), inputs=listed(settings.keep))
+    file = whole_file.read(path, expected, [*listed(settings.site_column), settings.label or ""])
+    with naming(path):
+        return records(file, settings, str(path))
+
+
+def records(file: Block, settings: ColumnSettings, name: str = "") -> Records:
+    table, named = file.table, file.roles
+    kept, ignored, site = (
+        [name for name in table.column_names if names.find(name, listed(option))]
+        for option in (settings.keep, settings.ignore, settings.site_column)
     )
-    label = _label_column(path, table.column_names, settings)
-    if label is None:
-        return Records(table, pa.repeat("", len(table)))
-    return Records(table.drop_columns([label]), cells.as_text(table[label]).combine_chunks())
+    candidates = [name for name in table.column_names if name not in named and name not in site]
+    label, further = label_column.find(table, candidates, settings.label, [*kept, *ignored])
+    dates = cast(DateOrder | None, settings.dates)
+    clock = Clock(
+        time_columns.find(table, named, [*kept, label or ""]), dates=dates, zone=settings.zone
+    )
+    times = clock.read(table)
+
+    roles = (
+        named | dict.fromkeys(clock.columns, Role.TIME) | dict.fromkeys(further, Role.SECOND_LABEL)
+    )
+    for column in kept:
+        if roles.get(column) is not Role.SERVICE_PORT:
+            roles[column] = looks.type_of(table[column])
+    roles |= dict.fromkeys(site, Role.SITE) | dict.fromkeys(ignored, Role.IGNORED)
+    roles |= {label: Role.LABEL} if label else {}
+    roles = {
+        column: roles.get(column) or _by_looks(file, column, times) for column in table.column_names
+    }
+    for column, role in roles.items():
+        if role is Role.NUMBER:
+            whole_file.refuse_non_numbers(file, column)
+
+    labels = label_column.read(label, table[label], listed(settings.normal)) if label else None
+    if labels is not None and any(map(_UNDECODED.search, labels.unique().to_pylist())):
+        raise InputError(f"the labels in {label!r} are not UTF-8 text; save the file as CSV UTF-8")
+    notes = (*file.notes, *filter(None, [clock.doubt]))
+    source = Source(name=name, roles=roles, time=clock.columns, notes=notes)
+    return whole_file.records(file, source, labels, times)
 
 
-def _label_column(path: Path, columns: list[str], settings: ColumnSettings) -> str | None:
-    if settings.label:
-        return names.find(settings.label, columns)
-    candidates = [name for name in columns if names.role(name) == "label"]
-    if len(candidates) > 1 and not names.find("label", candidates):
-        raise InputError(
-            f"{path}: {' and '.join(map(repr, candidates))} could each be the label; "
-            "choose with --label"
-        )
-    return names.find("label", candidates) or next(iter(candidates), None)
+def _by_looks(file: Block, column: str, times: Times) -> Role:
+    return looks.role_of(column, file.table, times.seconds, file.declared.get(column))
 
 
 def check_named_columns(parts: list[Records], settings: ColumnSettings) -> None:
@@ -44,6 +71,9 @@ def check_named_columns(parts: list[Records], settings: ColumnSettings) -> None:
     for name in (*listed(settings.ignore), *listed(settings.keep), *listed(settings.site_column)):
         if not names.find(name, columns):
             raise unknown("column", name, columns)
-    labelled = any(word.strip() for part in parts for word in part.labels.unique().to_pylist())
-    if settings.label and settings.label.lower() != "none" and not labelled:
+    if (
+        settings.label
+        and settings.label.lower() != "none"
+        and not names.find(settings.label, columns)
+    ):
         raise InputError(f"no row has a label: {unknown('label column', settings.label, columns)}")

@@ -10,10 +10,15 @@ SYNTHETIC = ("demo-meters", "demo-pmu")
 @dataclass(frozen=True, kw_only=True)
 class ColumnSettings(Settings):
     label: str | None = key(None, "A table's label column, or 'none'; found by name if unset")
-    normal: str | None = key(None, "A table's benign labels, with commas")
+    normal: str | None = key(None, "A table's benign labels, with commas; takes * and (blank)")
     ignore: str | None = key(None, "A table's columns to leave out, with commas")
     keep: str | None = key(None, "A table's columns to use although they look like identifiers")
     site_column: str | None = key(None, "The column of a table that names each row's site")
+    columns: str | None = key(None, "The names of a table's columns, if it has no header")
+    dates: str | None = key(
+        None, "How to read 03/04/2026, if no date shows it", choices=("day-first", "month-first")
+    )
+    zone: str | None = key(None, "The time zone of stamps that name none, such as Europe/Berlin")
 
 
 @dataclass(frozen=True, kw_only=True)

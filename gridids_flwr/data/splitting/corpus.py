@@ -11,6 +11,7 @@ import numpy as np
 from gridids_flwr.arrays import Array, seeded
 from gridids_flwr.data.reading import cells, names
 from gridids_flwr.data.reading.records import MAX_CELLS, Records, by_key, concatenate
+from gridids_flwr.data.reading.roles import Role
 from gridids_flwr.data.sets import own_table
 from gridids_flwr.data.sets.catalogue import DATASETS, generate_in_parts, locate
 from gridids_flwr.data.sets.settings import DataSettings
@@ -107,7 +108,9 @@ def load_own(data: DataSettings, settings: SplitSettings, first_file: int) -> Co
 def row_digests(rows: Records, dataset: str) -> Array:
     """Of the cells, without the label, which someone may correct later."""
     schema, columns = DATASETS[dataset].schema, by_key(rows.table)
-    keys = map(names.key, schema.columns) if schema else columns
+    roles = (item for source in rows.sources for item in source.roles.items())
+    labels = {names.key(name) for name, role in roles if role is Role.LABEL}
+    keys = map(names.key, schema.columns) if schema else columns.keys() - labels
     return digests.of_rows(columns[key] for key in sorted(keys) if key in columns)
 
 
@@ -136,7 +139,15 @@ def _generated(dataset: str, count: int, seed: int) -> Records:
 
 
 def _unshared_columns(parts: list[Records], sources: list[DataFile]) -> list[str]:
-    keys = [set(by_key(part.table)) for part in parts]
+    spelt = [
+        [
+            name
+            for name in part.table.column_names
+            if part.sources[0].roles.get(name) is not Role.LABEL
+        ]
+        for part in parts
+    ]
+    keys = [set(map(names.key, columns)) for columns in spelt]
     shared = set.intersection(*keys)
     if 2 * len(shared) <= max(map(len, keys)):
         odd = min(range(len(keys)), key=lambda i: sum(len(keys[i] & other) for other in keys))
@@ -144,9 +155,7 @@ def _unshared_columns(parts: list[Records], sources: list[DataFile]) -> list[str
             f"{sources[odd].name}: has other columns than {sources[0 if odd else 1].name}; "
             "these are not one data set, so name one file or move this one away"
         )
-    return sorted(
-        {n for part in parts for n in part.table.column_names if names.key(n) not in shared}
-    )
+    return sorted({name for columns in spelt for name in columns if names.key(name) not in shared})
 
 
 def hold_out(

@@ -1,0 +1,1 @@
+"""Each file format, from its bytes to blocks of rows."""

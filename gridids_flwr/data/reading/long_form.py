@@ -1,0 +1,110 @@
+"""Recognising a historian's long form, with a line for each tag and time, and ordering it."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from itertools import groupby
+
+import numpy as np
+import pyarrow as pa
+
+from gridids_flwr.data.reading import cells, label_column, names, roles, time_columns
+from gridids_flwr.data.reading.block import MAX_COLUMNS, Block, joined
+from gridids_flwr.data.reading.roles import Role
+from gridids_flwr.data.reading.times import Clock
+from gridids_flwr.errors import InputError
+
+_TAG = re.compile(
+    "(pi)?(tag|point|signal|sensor|variable|item|node|channel|metric|parameter|attribute|field)"
+    "(name|id|path)?|name|measurement"
+)
+_VALUE = re.compile("(tag|point|float|numeric|raw)?(value|val|reading)")
+_QUALITY = re.compile(r"\w*(quality|status)\w*|flags?|isgood|good")
+_FEWEST_SORTED = 12
+_REMARK = re.compile(
+    r"\w*(units?|uom|description|descriptor|desc|comment)|questionable|substituted|annotated"
+    "|annotations?|confidence|server|(data|value)?type|vvalue|ms|millitm|marker"
+)
+
+
+@dataclass(frozen=True)
+class LongForm:
+    tag: str
+    value: str
+    time: tuple[str, ...]
+    quality: tuple[str, ...]
+    label: tuple[str, ...]
+
+    @property
+    def note(self) -> str:
+        return f"long form, read as one column for each {self.tag} (--keep {self.tag} stops that)"
+
+    def require(self, block: Block) -> None:
+        for name in {self.tag, self.value, *self.time} - set(block.table.column_names):
+            raise InputError(f"line {block.lines[0]}: column {name!r} is gone; split the file here")
+
+
+def recognise(table: pa.Table) -> LongForm | None:
+    """None if some column would be lost: then each line is a record of its own."""
+    named = roles.by_name(table.column_names)
+    tags, values, quality, remarks = (
+        [name for name in table.column_names if pattern.fullmatch(names.key(name))]
+        for pattern in (_TAG, _VALUE, _QUALITY, _REMARK)
+    )
+    label = [name for name in table.column_names if label_column.named_as_label(name)]
+    known = {*tags, *values, *quality, *remarks, *label}
+    harmless = (Role.TIME, Role.ID, Role.ROW_NUMBER)
+    if not tags or len(values) != 1:
+        return None
+    if any(name not in known and named.get(name) not in harmless for name in table.column_names):
+        return None
+    time = time_columns.find(table, named, known - set(remarks))
+    tag = min(tags, key=lambda name: names.key(name).endswith("id"))
+    return LongForm(tag, values[0], time, tuple(quality), tuple(label)) if time else None
+
+
+def in_time_order(form: LongForm, read: Callable[[], Iterator[Block]]) -> Iterator[Block]:
+    """A file's lines. Only one that is out of order, as when sorted by tag, is held in memory."""
+    clock, latest, lines = Clock(form.time), -np.inf, 0
+    runs: list[str] = []  # of lines with one tag; not kept past the first tag that comes back
+    for block in read():
+        form.require(block)
+        seconds = np.r_[latest, clock.read(block.table).seconds]
+        if (seconds < np.fmax.accumulate(seconds)).any():
+            return _sorted(form, list(read()))
+        latest, lines = np.nanmax(seconds), lines + len(block.lines)
+        if len(runs) == len(set(runs)) <= MAX_COLUMNS:
+            tags = cells.as_text(block.table[form.tag]).to_pylist()
+            runs = [tag for tag, _ in groupby([*runs, *tags])]
+    # A clock with no date seems to pass midnight where the next tag begins.
+    by_tag = 1 < len(runs) == len(set(runs)) < lines / 2
+    return _sorted(form, list(read())) if by_tag else read()
+
+
+def _sorted(form: LongForm, blocks: list[Block]) -> Iterator[Block]:
+    table = (block := joined(blocks)).table
+    times = (clock := Clock(form.time)).read(table)
+    if not times.dated.any():
+        tags = cells.as_words(table[form.tag])[1]
+        for rows in np.split(np.argsort(tags, kind="stable"), np.cumsum(np.bincount(tags))[:-1]):
+            own = Clock(form.time, dates=clock.dates).read(table.select(form.time).take(rows))
+            times.seconds[rows] = own.seconds
+    order = np.argsort(times.seconds, kind="stable")
+    return map(block.take, np.array_split(order, len(order) // 65536 + 1))
+
+
+def checked(form: LongForm, blocks: Iterable[Block | None]) -> Iterator[Block | None]:
+    """A live source's lines, which cannot be sorted."""
+    first = True
+    for block in blocks:
+        if block and first:
+            tags, first = cells.as_words(block.table[form.tag])[1], False
+            if (
+                len(tags) > _FEWEST_SORTED
+                and (np.diff(tags) >= 0).all()
+                and 0 < tags[-1] < len(tags) / 4
+            ):
+                raise InputError(
+                    "this long form is sorted by tag; name the file, or sort it by time"
+                )
+        yield block
