@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -54,9 +54,8 @@ def _ip_version(text: str) -> int:
         return 0
 
 
-@lru_cache(maxsize=4096)
 def _port(text: str) -> int | None:
-    whole = cells.category_word(text)
+    whole = text if text.isdecimal() else cells.category_word(text)
     return int(whole) if whole.isdecimal() and int(whole) < 65536 else None
 
 
@@ -67,17 +66,14 @@ def _mac(text: str) -> str | None:
     )
 
 
-class _End(NamedTuple):
-    address: str
-    mac: str | None
-    port: int | None
+type _End = tuple[str, str | None, int | None]  # address, MAC address, port
 
 
 def _ends(alert: Alert) -> tuple[_End, _End]:
     get = alert.context.get
     return (
-        _End(get("source address", ""), _mac(get("source MAC", "")), _port(get("source port", ""))),
-        _End(
+        (get("source address", ""), _mac(get("source MAC", "")), _port(get("source port", ""))),
+        (
             get("destination address", ""),
             _mac(get("destination MAC", "")),
             _port(get("service port", "")),
@@ -155,13 +151,15 @@ def _ocsf(alert: Alert) -> _Finding:
 
 def _evidence(alert: Alert) -> dict[str, Any]:
     evidence = {}
-    for name, end in zip(("src_endpoint", "dst_endpoint"), _ends(alert), strict=True):
-        if known_as := end.address or end.mac:  # OCSF wants an IP address or a name
+    for name, (address, mac, port) in zip(
+        ("src_endpoint", "dst_endpoint"), _ends(alert), strict=True
+    ):
+        if known_as := address or mac:  # OCSF wants an IP address or a name
             endpoint: dict[str, Any] = {"ip" if _ip_version(known_as) else "name": known_as}
-            if end.mac:
-                endpoint["mac"] = end.mac
-            if end.port is not None:
-                endpoint["port"] = end.port
+            if mac:
+                endpoint["mac"] = mac
+            if port is not None:
+                endpoint["port"] = port
             evidence[name] = endpoint
     return evidence
 

@@ -85,9 +85,11 @@ class Confusion:
         return cls(tuple(unseen), table, np.sum([part.unlabelled for part in parts], axis=0))
 
     def scores(self, encoder: Encoder, split: str) -> Scores:
-        if not self.table.any():  # with no labels, every alert is counted as a false one
-            rows = int(self.unlabelled.sum())
-            return Scores(split=split, rows=rows, false_alarm_rate=share(self.unlabelled[1], rows))
+        # With no labels, every alert is counted as a false one. A few benign ones are no better.
+        if not self.table[0 if encoder.classes else 1 :].any():
+            quiet, alerts = self.unlabelled + self.table.sum(axis=(0, 1))
+            rows = round(quiet + alerts)
+            return Scores(split=split, rows=rows, false_alarm_rate=share(alerts, rows))
         classes = (*(encoder.classes or UNLABELLED_CLASSES), *self.unseen)
         is_normal = np.isin(classes, encoder.normal or UNLABELLED_CLASSES[:1])
         square = np.pad(self.table, ((0, 0), (0, len(self.unseen)), (0, 0)))

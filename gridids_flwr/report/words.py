@@ -19,7 +19,7 @@ def about_scores(scores: Scores, *, synthetic: bool, alerts_first: bool) -> list
     rows = f"{scores.rows:,} {'synthetic ' if synthetic else ''}test rows (split {scores.split})"
     if scores.accuracy is None:
         return [
-            f"Alerts on {percent(scores.false_alarm_rate)} of {rows}. They have no labels, "
+            f"Alerts on {percent(scores.false_alarm_rate)} of {rows}. No attack is labelled, "
             "so recall is not measured."
         ]
     alerts = (

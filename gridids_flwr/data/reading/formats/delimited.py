@@ -62,10 +62,11 @@ class Delimited:
     def _all_records(self, table: pa.Table) -> bool:
         first, second = (pc.ascii_lower(pc.ascii_trim(c, ' \t"')) for c in table.columns[:2])
         watched = pa.array(self._watched, pa.string())
+        wordy = first.filter(pc.greater_equal(first, "a"))
         unusual = (
             pc.is_in(first, watched),
             pc.is_in(second, watched),
-            pc.match_substring_regex(first, self._sums + "|^summary"),
+            pc.match_substring_regex(wordy, self._sums + "|^summary"),
             pc.and_(pc.equal(first, ""), pc.equal(second, "")),
         )
         return not any(pc.any(rows).as_py() for rows in unusual)

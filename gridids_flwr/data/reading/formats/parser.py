@@ -1,6 +1,7 @@
 """Telling a text file's format from its first lines, and handing the rest to its reader."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import takewhile
 from typing import Protocol
 
 from gridids_flwr.data.reading.block import Block
@@ -8,7 +9,7 @@ from gridids_flwr.data.reading.formats import layout
 from gridids_flwr.data.reading.formats.arff import Arff
 from gridids_flwr.data.reading.formats.delimited import Delimited
 from gridids_flwr.data.reading.formats.json_lines import JsonLines
-from gridids_flwr.data.reading.formats.text import whole_lines
+from gridids_flwr.data.reading.formats.text import count_lines, whole_lines
 from gridids_flwr.data.reading.formats.zeek import Zeek
 from gridids_flwr.errors import InputError
 
@@ -56,7 +57,7 @@ class Parser:
         del head, rows
         for piece in lines:
             yield from self._format.blocks(piece, line)
-            line += piece.count(b"\n")
+            line += count_lines(piece)
             if not piece:
                 yield None
         yield from self._format.blocks(b"", line, last=True)
@@ -77,7 +78,8 @@ class Parser:
             raise InputError("this JSON is not one object a line; `jq -c '.[]'` makes it so")
         if any(line.lstrip().startswith(b'{"') for line in lines[:2]) or first.lstrip()[:1] == b"{":
             return JsonLines(), 0
-        if first.startswith((b"#separator", b"#fields")):
+        comments = takewhile(lambda line: line[:1] in b"#", lines)
+        if any(line.startswith((b"#separator", b"#fields")) for line in comments):
             return Zeek(), 0
         if first.lstrip().lower().startswith(b"@relation") or (
             complete and head[:1] == b"%" and not first

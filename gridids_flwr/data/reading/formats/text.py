@@ -3,6 +3,7 @@
 import codecs
 from collections.abc import Iterable, Iterator, Sequence
 
+import numpy as np
 import pyarrow as pa
 from pyarrow import csv
 
@@ -56,6 +57,10 @@ def _tidy(lines: bytes) -> bytes:
     return lines
 
 
+def count_lines(text: bytes) -> int:
+    return int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n")))  # quicker than count
+
+
 def split(
     text: bytes, columns: Sequence[str], separator: str, quote: str = "", gaps: Sequence[str] = ()
 ) -> pa.Table:
@@ -82,4 +87,4 @@ def split_if_plain(
         table = split(text + closing, columns, separator, quote, gaps)
     except pa.ArrowInvalid:
         return None
-    return table[:-1] if len(table) == text.count(b"\n") + 1 else None
+    return table[:-1] if len(table) == count_lines(text) + 1 else None

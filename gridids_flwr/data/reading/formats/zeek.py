@@ -37,7 +37,7 @@ class Zeek:
                 self._describe(part.decode().removesuffix("\n"), first_line)
             elif part.strip():
                 yield self._block(part, first_line)
-            first_line += part.count(b"\n")
+            first_line += text.count_lines(part)
 
     def _describe(self, line: str, number: int) -> None:
         if line.startswith("#separator "):
