@@ -45,7 +45,9 @@ def margins(outputs: dict[str, Array], encoder: Encoder) -> Array:
     if "logits" not in outputs:
         return np.full(len(outputs["novelty"]), -np.inf)
     by_class = outputs["logits"].T
-    return by_class[~encoder.is_normal].max(0, initial=-np.inf) - by_class[encoder.is_normal].max(0)
+    return np.asarray(
+        by_class[~encoder.is_normal].max(0, initial=-np.inf) - by_class[encoder.is_normal].max(0)
+    )
 
 
 def novelties(outputs: dict[str, Array]) -> Array:
@@ -101,7 +103,7 @@ def count(
     if errors is not None:
         np.add.at(by_error, np.searchsorted(ERROR_EDGES, errors), 1)
     by_column = np.bincount(bins_of(normal, encoder).ravel(), minlength=sum(_sizes(encoder)[2:]))
-    return np.r_[joint.ravel(), by_error, by_column]
+    return np.asarray(np.r_[joint.ravel(), by_error, by_column])
 
 
 def profile_of(counts: Array | None, encoder: Encoder) -> Profile | None:

@@ -81,13 +81,13 @@ def _encode_int8(vector: Array) -> bytes:
     largest = np.maximum.reduceat(np.abs(vector), np.arange(0, len(vector), INT8_BLOCK))
     scales = (largest / 127).astype("<f4")
     steps = np.maximum(scales, np.finfo(np.float32).tiny).repeat(INT8_BLOCK)[: len(vector)]
-    return scales.tobytes() + np.rint(vector / steps).astype(np.int8).tobytes()
+    return bytes(scales.tobytes() + np.rint(vector / steps).astype(np.int8).tobytes())
 
 
 def _decode_int8(payload: bytes, size: int) -> Array:
     blocks = _blocks(size, INT8_BLOCK)
     scales = np.frombuffer(payload, "<f4", blocks).repeat(INT8_BLOCK)[:size]
-    return scales * np.frombuffer(payload, np.int8, offset=4 * blocks)
+    return np.asarray(scales * np.frombuffer(payload, np.int8, offset=4 * blocks))
 
 
 FLOAT32 = Codec(

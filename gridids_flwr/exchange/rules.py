@@ -11,7 +11,7 @@ TOLERANCE = 2.5
 
 def mean(updates: Array, rows: Array) -> Array:
     """Equations 3, 6 and 7 of HFed-IDS: the average, weighted by rows."""
-    return np.einsum("s,sw->w", rows / rows.sum(), updates)
+    return np.asarray(np.einsum("s,sw->w", rows / rows.sum(), updates))
 
 
 def median(updates: Array, rows: Array) -> Array:
@@ -28,7 +28,9 @@ def krum(updates: Array, rows: Array) -> Array:
     """The update that lies closest to the nearer half of the others."""
     products = updates.astype(np.float64) @ updates.T
     distances = np.diag(products)[:, None] + np.diag(products) - 2 * products
-    return updates[np.sort(distances, axis=1)[:, : len(updates) // 2 + 1].sum(axis=1).argmin()]
+    return np.asarray(
+        updates[np.sort(distances, axis=1)[:, : len(updates) // 2 + 1].sum(axis=1).argmin()]
+    )
 
 
 def norm_clip(updates: Array, rows: Array) -> Array:
@@ -41,7 +43,7 @@ def clip(vectors: Array, radius: float) -> Array:
     if radius == math.inf:
         return vectors
     lengths = np.linalg.norm(vectors, axis=-1, keepdims=True)
-    return vectors * np.minimum(1, radius / np.maximum(lengths, 1e-30))
+    return np.asarray(vectors * np.minimum(1, radius / np.maximum(lengths, 1e-30)))
 
 
 def lower_median(values: Array) -> float:

@@ -57,7 +57,7 @@ class Memory:
         held = np.r_[earlier.held, drawn][first].astype(np.uint8)
         self._draws.by_purpose[purpose] = Draw(every, held)
         write_atomically(self._path, wire.pack(self._draws), secret=True)
-        return held[np.searchsorted(every, rows)].astype(bool)
+        return np.asarray(held[np.searchsorted(every, rows)].astype(bool))
 
 
 @dataclass(frozen=True, kw_only=True)

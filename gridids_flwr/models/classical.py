@@ -32,9 +32,9 @@ class Classical:
         self._estimator = _ESTIMATORS[model](seed).fit(self._matrix(labelled), labelled.labels)
 
     def predict(self, rows: Encoded) -> Array:
-        return self._estimator.predict(self._matrix(rows))
+        return np.asarray(self._estimator.predict(self._matrix(rows)))
 
     def _matrix(self, rows: Encoded) -> Array:
         one_hot = np.zeros((len(rows), self._codes), np.float32)
         np.put_along_axis(one_hot, rows.codes, 1, axis=1)
-        return np.c_[rows.numbers.clip(0), one_hot]
+        return np.asarray(np.c_[rows.numbers.clip(0), one_hot])

@@ -79,7 +79,7 @@ def _logit_offsets(own: Array, overall: Array) -> Array:
     """With these, a site hardly argues against a class that it lacks. Some of the overall mix
     stays in, or a site with one class would have nothing to teach."""
     ratios = (1 - OVERALL_MIX) * own / own.sum() / overall + OVERALL_MIX
-    return np.log(np.minimum(ratios, LARGEST_RATIO)).astype(np.float32)
+    return np.asarray(np.log(np.minimum(ratios, LARGEST_RATIO)).astype(np.float32))
 
 
 def _rows_by_rarity(labels: Array, overall: Array) -> int:

@@ -19,7 +19,7 @@ FEW_ROWS, FAINT_BITS = 10_000, 6
 def _entropy(counts: Array) -> Array:
     """Rows times the entropy of their classes, in bits, along the first axis."""
     rows = np.maximum(counts.sum(axis=0), 1e-9)
-    return -(counts * np.log2(np.maximum(counts, 1e-9) / rows)).sum(axis=0)
+    return np.asarray(-(counts * np.log2(np.maximum(counts, 1e-9) / rows)).sum(axis=0))
 
 
 def _best_cut(counts: Array) -> tuple[float, int]:

@@ -48,7 +48,9 @@ class Tally:
         """The total, with each bin's largest count held to thrice the next largest, plus two."""
         if self.sites < 3:
             return self.total
-        return self.total - self._largest + np.minimum(self._largest, 3 * self._second + 2)
+        return np.asarray(
+            self.total - self._largest + np.minimum(self._largest, 3 * self._second + 2)
+        )
 
 
 @dataclass(frozen=True)
@@ -89,13 +91,13 @@ def _tempered(counts: Array, parts: int) -> Array:
     else:
         rest = np.cumsum(ordered[::-1])[::-1][:parts]
         capped = np.minimum(counts, (rest / (parts - np.arange(parts))).min())
-    return capped / max(capped.sum(), 1e-30)
+    return np.asarray(capped / max(capped.sum(), 1e-30))
 
 
 def fair(guarded: Array, total: Array, sites: int) -> Array:
     """Counts in which what only one site says weighs no more than two mean sites."""
     lone = total - guarded
-    return guarded + lone * min(1, 2 * guarded.sum() / sites / max(lone.sum(), 1))
+    return np.asarray(guarded + lone * min(1, 2 * guarded.sum() / sites / max(lone.sum(), 1)))
 
 
 def blend(shared: Array, lone: Array, *, parts: int, sites: int) -> Array:

@@ -23,7 +23,7 @@ def impute(values: Array) -> Array:
 def moments(inputs: Array) -> Array:
     """The row count, the sums and the sums of products, in one symmetric matrix."""
     padded = np.c_[np.ones(len(inputs)), inputs]
-    return padded.T @ padded
+    return np.asarray(padded.T @ padded)
 
 
 def principal_axes(summed: Array) -> Projection:
@@ -38,7 +38,7 @@ def principal_axes(summed: Array) -> Projection:
 def component_edges(projection: Projection) -> Array:
     """Shared bins for the components, which cannot pass the square root of the inputs' count."""
     positive = np.geomspace(1e-3, np.sqrt(len(projection.matrix)), 128)
-    return np.r_[-positive[::-1], positive]
+    return np.asarray(np.r_[-positive[::-1], positive])
 
 
 def scaled_to_range(projection: Projection, ranges: Array) -> Projection:

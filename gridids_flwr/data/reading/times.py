@@ -174,7 +174,7 @@ def _from_serial(days: Array) -> Array:
     seconds = (days.clip(0, 1e6) - _SERIAL_1970) * DAY
     # Six decimals of a day are good to 0.04 s, so such a time is meant as its nearest second.
     coarse = (days.round(6) == days) & (np.abs(seconds - seconds.round()) < 0.044)
-    return np.where(coarse, seconds.round(), seconds.round(3))
+    return np.asarray(np.where(coarse, seconds.round(), seconds.round(3)))
 
 
 def _what_is_counted(column: cells.Column, name: str) -> _Count | None:
