@@ -3,6 +3,11 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+OUT_OF_MEMORY = (
+    "out of memory; free some, or use fewer sites or rows, or --engine local, which needs about "
+    "half. A run goes on from its last round with --resume"
+)
+
 
 class RunError(Exception):
     """The work could not be finished."""
@@ -16,9 +21,8 @@ class InputError(RunError):
     exit_status = 2
 
 
-class NoSummaryError(RunError):
-    def __init__(self) -> None:
-        super().__init__("no site sent a usable summary")
+class NoAnswerError(RunError):
+    """Nobody gave a usable answer. Where sites may come back, it is worth asking again."""
 
 
 def unknown(what: str, given: str, valid: Iterable[str]) -> InputError:

@@ -3,7 +3,7 @@
 import gc
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from flwr.serverapp import Grid
@@ -12,7 +12,8 @@ from gridids_flwr import plugins
 from gridids_flwr.config import Config
 from gridids_flwr.data.splitting import corpus
 from gridids_flwr.errors import InputError, RunError, printable
-from gridids_flwr.report import words
+from gridids_flwr.files import claimed
+from gridids_flwr.report import run_folder, words
 from gridids_flwr.report.result import Result
 from simulations import experiment, folder, identity, launcher, preflight
 from simulations.grid import Cell
@@ -47,12 +48,12 @@ def run_all(cells: Sequence[Cell], out: Path) -> Batch:
         _located(cell, cell.configs[n], out) for n in range(len(cells[0].configs)) for cell in cells
     ]
     try:
-        with folder.claimed(out), ExitStack() as engine:
+        with claimed(out), ExitStack() as engine:
             supernodes = None
             for position, run in enumerate(runs, start=1):
-                kept = (run.folder / folder.RESULT).exists()
+                kept = (run.folder / run_folder.RESULT).exists()
                 if kept:
-                    run.result = Result.load(run.folder / folder.RESULT)
+                    run.result = Result.load(run.folder / run_folder.RESULT)
                 else:
                     supernodes = supernodes or engine.enter_context(launcher.engine(run.config))
                     _attempt(run, supernodes)
@@ -65,7 +66,7 @@ def run_all(cells: Sequence[Cell], out: Path) -> Batch:
 
 
 def _outcome(run: Run) -> str:
-    name = f"{run.cell.label}, seed {run.config.seed}"
+    name = f"{run.cell.label}, seed {run.config.run.seed}"
     if not run.result:
         return f"{name}: FAILED: {run.failure}"
     return f"{name}: accuracy {words.percent(getattr(run.result.test, 'accuracy', None))}"
@@ -76,21 +77,21 @@ def _located(cell: Cell, config: Config, out: Path) -> Run:
         config = preflight.prepare(config)
     except InputError as error:
         raise InputError(f"with {cell.label}: {error}") from error
-    fingerprint = identity.fingerprint(config, corpus.load(config).sources)
-    return Run(cell, config, out / "runs" / f"seed{config.seed}-{fingerprint}")
+    fingerprint = identity.fingerprint(config, corpus.load(config.data, config.split).sources)
+    return Run(cell, config, out / "runs" / f"seed{config.run.seed}-{fingerprint}")
 
 
 def _attempt(run: Run, supernodes: Grid) -> None:
     try:
         result, model = experiment.simulate(
-            replace(run.config, out=None), supernodes, lambda _: None
+            run.config.with_keys(out=None), supernodes, lambda _: None
         )
     except Exception as error:  # one run's failure must not end the others
         plain = str(error) if isinstance(error, RunError) else f"{type(error).__name__}: {error}"
         run.failure = plugins.blame(error) or plain
         return
     if model:
-        model.save(run.folder / folder.MODEL)
-    result.save(run.folder / folder.RESULT)
+        model.save(run.folder / run_folder.MODEL)
+    result.save(run.folder / run_folder.RESULT)
     run.result = result
     gc.collect()  # traced graphs hold much, in cycles

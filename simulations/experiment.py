@@ -1,5 +1,6 @@
 """One simulated run over any Grid of SuperNodes, from agreement to the files in its folder."""
 
+import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,24 +9,21 @@ from pathlib import Path
 import numpy as np
 from flwr.serverapp import Grid
 
-from gridids_flwr.config import CLASSICAL, Config
+from gridids_flwr.config import Config
 from gridids_flwr.data.encoding import agreement
-from gridids_flwr.data.encoding.encoder import Encoded, Encoder
-from gridids_flwr.data.reading import cells
 from gridids_flwr.data.splitting import corpus
 from gridids_flwr.detection import Detector
 from gridids_flwr.detection.model_file import ModelFile
 from gridids_flwr.process import reuse_memory
-from gridids_flwr.report.result import Result, Round
+from gridids_flwr.report import data_notes
+from gridids_flwr.report.result import Result, Round, Scores
 from gridids_flwr.transport.sites import SiteGrid
 from simulations import folder
 from simulations.assessment import assess
-from simulations.outcome import training_files, unscored_result
-from strategies import loop
-from strategies.base import Federation
-from strategies.gossip import Gossip
+from simulations.scoring import Curve, Models
+from strategies import assembly, conclusion, engine
+from strategies.base import Federation, Server
 
-CURVE_ROWS = 100_000
 Watcher = Callable[[Round], None]
 
 
@@ -34,18 +32,58 @@ def simulate(
 ) -> tuple[Result, ModelFile | None]:
     reuse_memory()
     began = time.perf_counter()
-    source = corpus.load(config)
+    source = corpus.load(config.data, config.split)
     result, model = (
         _classical(config, source)
-        if config.model in CLASSICAL
+        if config.model.classical
         else _federated(config, source, supernodes, watch, checkpoint)
     )
     if result.test and result.test.accuracy is not None:
         result.rounds[-1].accuracy = result.test.accuracy  # the curve may have scored a sample
     result.data, result.site_names = source.sources, source.site_names
     result.left_out |= dict.fromkeys(source.unshared, "not in every file")
+    result.notes = data_notes.of_run(config.data, source.rows)
     result.seconds = time.perf_counter() - began
     return result, model
+
+
+@dataclass
+class _Simulation(engine.Host):
+    config: Config
+    source: corpus.Corpus
+    sites: SiteGrid
+    federation: Federation
+    watch: Watcher
+    checkpoint: folder.Checkpoint | None
+    write: Callable[[folder.Checkpoint], None]
+
+    def __post_init__(self) -> None:
+        self._curve = Curve(self.config, self.source)
+
+    def load(self) -> engine.SavedRun | None:
+        if not self.checkpoint:
+            return None
+        self.sites.states = self.checkpoint.sites
+        return engine.SavedRun(self.checkpoint.rounds, self.checkpoint.strategy)
+
+    def save(self, run: engine.SavedRun) -> None:
+        if self.config.run.out and run.rounds:  # a run that fails sooner leaves its folder free
+            state = run.rounds, run.strategy, self.sites.states.copy()
+            self.write(folder.Checkpoint(self.config.as_keys(), self.source.sources, *state))
+
+    def score(self, record: Round) -> None:
+        record.accuracy = self._curve.accuracy(self.models())
+
+    def show(self, record: Round) -> None:
+        self.watch(record)
+
+    def is_enough(self, record: Round) -> bool:
+        return (record.accuracy or 0) >= (self.config.run.stop_at or math.inf)
+
+    def models(self) -> Models:
+        if isinstance(self.federation, Server):
+            return Models(self.federation.encoder, [self.federation.weights])
+        return Models.of_sites(self.config, self.sites.states)
 
 
 def _federated(
@@ -55,47 +93,25 @@ def _federated(
     watch: Watcher,
     checkpoint: folder.Checkpoint | None,
 ) -> tuple[Result, ModelFile]:
-    from gridids_flwr.models import export  # TensorFlow loads here, while Ray is starting
-    from gridids_flwr.models.network import network_for
+    import gridids_flwr.models.network  # noqa: F401  (TensorFlow loads while Ray is starting)
 
-    sites = SiteGrid(supernodes, config)
-    federation = loop.federation_over(sites, config)
-    history = list(checkpoint.rounds) if checkpoint else []
-    if checkpoint:
-        federation.restore(checkpoint.strategy)
-        sites.states = checkpoint.sites
-    else:
-        federation.start()
-    curve = _Curve(config, source)
-    with folder.checkpointing(Path(config.out or "")) as save:
-        for record in loop.rounds(federation, done=len(history)):
-            record.accuracy = curve.accuracy(federation) or record.accuracy
-            history.append(record)
-            if config.out:
-                state = history.copy(), federation.save(), sites.states.copy()
-                save(folder.Checkpoint(config.as_keys(), source.sources, *state))
-            watch(record)
-            if config.stop_at and (record.accuracy or 0) >= config.stop_at:
-                break
-    loop.require_progress(history)
-
-    model = export.model_file(config, federation.finish(), training_files(source))
+    sites = SiteGrid(supernodes, config.as_keys(), config.federation.learners)
+    federation = assembly.simulated(sites, config)
+    with folder.checkpointing(Path(config.run.out or "")) as write:
+        host = _Simulation(config, source, sites, federation, watch, checkpoint, write)
+        trained, history = engine.train(federation, host)
+    result, model = conclusion.conclude(config, trained, history, conclusion.training_files(source))
     detector, encoder = Detector(model), model.encoder
-    result = unscored_result(
-        config, encoder, history, network_for(config, encoder).classifier_parameters
-    )
-    result.anomaly_threshold = model.manifest.thresholds.novelty
-    result.threshold_rows = model.manifest.profile.held_out_rows if model.manifest.profile else 0
-    own = federation.predictions() if isinstance(federation, Gossip) else []
-    for use, name in _held_out(source):
+
+    def scores(use: int) -> Scores:
         rows = encoder.encode(source.used_for(use))
         verdicts = detector.judge_encoded(rows, np.zeros(len(rows), bool))
-        own_models = [getattr(predictions, name) for predictions in own]
-        setattr(
-            result,
-            name,
-            assess(config, source, use, encoder, (verdicts.classes, verdicts.alerts), own_models),
-        )
+        has_own = config.pattern.own_models and encoder.classes
+        own = host.models().classify(config, lambda _: rows) if has_own else []
+        return assess(config, source, use, encoder, (verdicts.classes, verdicts.alerts), own)
+
+    for use, name in _held_out(source):
+        setattr(result, name, scores(use))
     return result, model
 
 
@@ -105,10 +121,10 @@ def _classical(config: Config, source: corpus.Corpus) -> tuple[Result, None]:
 
     began = time.perf_counter()
     training = source.used_for(corpus.TRAIN)
-    encoder = agreement.agree_alone(training, config)
-    model = Classical(config, encoder, encoder.encode(training))
+    encoder = agreement.agree_alone(training, config.encoding)
+    model = Classical(config.model.model, config.run.seed, encoder, encoder.encode(training))
     history = [Round(round=1, train_seconds=time.perf_counter() - began, sites=[0])]
-    result = unscored_result(config, encoder, history, 0)
+    result = conclusion.unscored_result(config, encoder, history, 0)
     for use, name in _held_out(source):
         classes = model.predict(encoder.encode(source.used_for(use)))
         setattr(
@@ -122,30 +138,3 @@ def _classical(config: Config, source: corpus.Corpus) -> tuple[Result, None]:
 def _held_out(source: corpus.Corpus) -> list[tuple[int, str]]:
     uses = ((corpus.TEST, "test"), (corpus.VALIDATION, "validation"))
     return [(use, name) for use, name in uses if (source.use == use).any()]
-
-
-@dataclass
-class _Curve:
-    """The global model's test accuracy after each round."""
-
-    config: Config
-    source: corpus.Corpus
-    _rows: Encoded | None = None
-
-    def accuracy(self, federation: Federation) -> float | None:
-        from gridids_flwr.models.network import network_for
-        from gridids_flwr.training.loop import trainer_for
-
-        model = federation.global_model()
-        if model is None or not model[0].classes or not len(rows := self._test_rows(model[0])):
-            return None
-        logits = trainer_for(network_for(self.config, model[0])).predict(model[1], rows)["logits"]
-        return float((logits.argmax(axis=1) == rows.labels).mean())
-
-    def _test_rows(self, encoder: Encoder) -> Encoded:
-        if self._rows is None:
-            labelled = cells.label_codes(self.source.rows.labels, (), other=0) == 0
-            positions = np.flatnonzero((self.source.use == corpus.TEST) & labelled)
-            step = 1 if self.config.stop_at else len(positions) // CURVE_ROWS + 1
-            self._rows = encoder.encode(self.source.rows.take(positions[::step]))
-        return self._rows

@@ -14,10 +14,11 @@ import pandas as pd
 import psutil
 
 from clients.app import app
+from gridids_flwr.presets import resolution
 from gridids_flwr.transport.local import LocalGrid
 from gridids_flwr.transport.sites import SiteGrid
-from simulations import experiment, preflight, settings
-from strategies import loop
+from simulations import experiment, preflight
+from strategies import assembly
 
 ROOT = Path(__file__).parents[1]
 BIN = Path(sys.executable).parent
@@ -28,7 +29,7 @@ SMALL = {"preset": "demo", "sites": 6, "site-rows": 150, "rounds": 3, "engine": 
 
 def configured(**keys):
     return preflight.prepare(
-        settings.resolve(SMALL | {k.replace("_", "-"): v for k, v in keys.items()})
+        resolution.resolve(SMALL | {k.replace("_", "-"): v for k, v in keys.items()})
     )
 
 
@@ -38,15 +39,19 @@ def simulated(**keys):
 
 def started(hosts=1, **keys):
     config = configured(**keys)
-    sites = SiteGrid(LocalGrid(app, hosts), config)
-    federation = loop.federation_over(sites, config)
+    sites = SiteGrid(LocalGrid(app, hosts), config.as_keys(), config.federation.learners)
+    federation = assembly.simulated(sites, config)
     federation.start()
     return federation, sites
 
 
+def rounds(federation, done=0):
+    return map(federation.train_round, range(done + 1, federation.config.training.rounds + 1))
+
+
 def final_weights(hosts=1, **keys):
     federation, _ = started(hosts, **keys)
-    list(loop.rounds(federation))
+    list(rounds(federation))
     return federation.finish().weights
 
 

@@ -11,18 +11,17 @@ from gridids_flwr.arrays import seeded
 from gridids_flwr.config import Config
 from gridids_flwr.data.encoding import agreement, histograms, pca
 from gridids_flwr.data.encoding.encoder import Category, Encoder, Number
+from gridids_flwr.data.reading.block import unbroken
 from gridids_flwr.data.reading.records import Records
-from gridids_flwr.data.sets import demo_pmu
+from gridids_flwr.data.sets import demo_pmu, own_table
 from tests.support import flows
 
-TABLE = Config(dataset="table")
+TABLE = Config.from_keys({"dataset": "table"}).encoding
 
 
 def rows_of(frame):
-    return Records(
-        pa.Table.from_pandas(frame.drop(columns="Label"), preserve_index=False),
-        pa.array(frame["Label"].tolist()),
-    )
+    table = pa.Table.from_pandas(frame, preserve_index=False)
+    return own_table.records(unbroken(table, 1), TABLE.data.columns)
 
 
 def agree(sites, config=TABLE, lie=lambda summary: summary):
@@ -91,8 +90,8 @@ def test_one_false_summary_barely_moves_the_quantiles():
         e.encode(rows).numbers[:, : len(e.numbers)].std(axis=0).mean()
         for e in (agree(sites), lied_to, undefended)
     ]
-    # One site in five has a fifth of the say over the knots.
-    assert spreads[1] > 0.7 * spreads[0] > 3 * spreads[2]
+    # One site in five has a fifth of the say over the knots, so 0.8 is the most that can remain.
+    assert spreads[1] > 0.75 * spreads[0] > 3 * spreads[2]
 
 
 def test_the_guard_holds_each_bin_to_thrice_its_second_count():
@@ -128,7 +127,7 @@ def test_sites_agree_whatever_their_columns_order_and_classes():
 
 def test_an_open_line_is_flagged_and_never_a_gap():
     rows = demo_pmu.generate(500, seeded(0, "pmu"))
-    encoder = agreement.agree_alone(rows, Config(dataset="demo-pmu"))
+    encoder = agreement.agree_alone(rows, Config.from_keys({"dataset": "demo-pmu"}).encoding)
     numbers, open_line = encoder.encode(rows).numbers, np.isinf(rows.table["R1-PA:Z"].to_numpy())
     flag = max(position for position, (name, _) in enumerate(encoder.inputs) if name == "R1-PA:Z")
     assert open_line.any() and np.isfinite(numbers).all()

@@ -21,7 +21,7 @@ from gridids_flwr.fleet.own_site import OwnSite
 from gridids_flwr.fleet.peer_network import Envelope, TlsNetwork
 from gridids_flwr.fleet.roster import Box
 from gridids_flwr.fleet.store import Store
-from gridids_flwr.transport.grid import call
+from gridids_flwr.transport.grid import Refusal, call
 from tests.fleets import Fleet, example, fleet_of
 from tests.support import flows, process, simulated, started, wait_for
 from tests.test_run_command import assert_same_model, listeners
@@ -161,18 +161,18 @@ def test_strangers_and_bad_messages_are_refused_and_logged(tmp_path):
         )
 
 
-def test_a_peer_takes_letters_only_from_its_links_and_only_once(tmp_path):
+def test_a_peer_takes_messages_only_from_its_links_and_only_once(tmp_path):
     fleet = Fleet(tmp_path, example("gossip"))
     box = Box.open(fleet.folder / "region-1")
-    mail, parcel = TlsNetwork(box), wire.pack(Envelope(box.roster.run, 5, b"letter"))
+    network = TlsNetwork(box, Store(box).state)
+    envelope = wire.pack(Envelope(box.roster.run, 5, b"message"))
     statuses = [
-        knock(fleet.folder / name, box.folder, parcel)
+        knock(fleet.folder / name, box.folder, envelope)
         for name in ("region-2", "region-2", "region-3")
     ]
-    mail.server.stop(0)
-    assert statuses == ["OK", "INVALID_ARGUMENT", "PERMISSION_DENIED"] and mail.collect() == [
-        (1, b"letter")
-    ]
+    network.server.stop(0)
+    assert statuses == ["OK", "INVALID_ARGUMENT", "PERMISSION_DENIED"]
+    assert network.receive() == {0: [(1, b"message")]}
 
 
 def test_a_restarted_private_meter_sends_the_same_bytes_again(tmp_path):
@@ -181,7 +181,7 @@ def test_a_restarted_private_meter_sends_the_same_bytes_again(tmp_path):
     order = TrainRequest(
         1,
         federation.encoder.hash,
-        federation.state.weights.tobytes(),
+        federation.weights.tobytes(),
         True,
         wire.pack(federation.encoder),
     )
@@ -190,7 +190,11 @@ def test_a_restarted_private_meter_sends_the_same_bytes_again(tmp_path):
         next(call(OwnSite(box, Store(box)), TRAIN_REQUEST, {0: order}, Update))[1] for _ in range(2)
     )
     assert first.payload == again.payload and any(first.payload)
-    assert list(json.loads((box.folder / "state/privacy.json").read_text()).values()) == [3]
+    shutil.rmtree(box.folder / "state")
+    lost = next(call(OwnSite(box, Store(box)), TRAIN_REQUEST, {0: order}, Update))[1]
+    assert isinstance(lost, Refusal)
+    (booking,) = json.loads((box.folder / "privacy.json").read_text())["runs"]
+    assert (booking["epsilon"], booking["round"]) == (3, 1)
 
 
 @pytest.mark.long

@@ -1,15 +1,14 @@
 import numpy as np
 import pytest
 
-from clients import state
-from clients.site_app import site_app
+from clients import hosting, state
+from clients.dispatch import respond
 from gridids_flwr import wire
 from gridids_flwr.detection import profile
-from gridids_flwr.exchange.messages import GOSSIP_REQUEST, GossipReply, GossipRequest
-from gridids_flwr.transport.grid import call
-from gridids_flwr.transport.local import LocalGrid
-from strategies import loop
-from tests.support import configured, flows, simulated, started
+from gridids_flwr.exchange.messages import GOSSIP_REQUEST, GossipRequest
+from gridids_flwr.transport.grid import content_of
+from strategies.gossip import GossipState
+from tests.support import configured, flows, rounds, simulated, started
 
 WALK = {"strategy": "random-walk", "rounds": 40}
 
@@ -22,19 +21,15 @@ def test_a_peers_result_depends_only_on_its_rows_and_its_inbox(tmp_path):
     )
     federation.train_round(1)
     before = sites.states[0]
-    inbox = [(sender, letter) for _, sender, to, letter in federation.post.in_transit if to == 0]
+    inbox = wire.unpack(GossipState, federation.save()).inboxes[0]
     federation.train_round(2)
     for other in (1, 2):
         (tmp_path / f"{other}.csv").unlink()
 
     def alone(inbox):
-        grid = LocalGrid(site_app, 1)
-        context = grid.contexts[0]
-        context.run_config = federation.config.as_run_config()
-        context.node_config = {"partition-id": 0, "data": str(tmp_path / "0.csv")}
-        state.set_packed_state(context, before)
-        next(call(grid, GOSSIP_REQUEST, {0: GossipRequest(2, inbox)}, GossipReply))
-        return state.packed_state(context)
+        holding = hosting.own_holding(federation.config, 0, str(tmp_path / "0.csv"))
+        site = hosting.site_for(federation.config, 0, holding)
+        return respond(site, before, GOSSIP_REQUEST, content_of(GossipRequest(2, inbox))).state
 
     assert alone(inbox) == sites.states[0] != alone([])
 
@@ -53,7 +48,7 @@ def test_peers_reach_the_encoder_that_a_server_would():
 def test_regions_learn_and_come_together(keys):
     result = simulated(**WALK | keys)
     distances = [record.consensus for record in result.rounds if record.consensus]
-    assert result.test.worst_site_accuracy > 0.9
+    assert result.test.worst_site_accuracy > 0.92
     assert distances[-1] < 0.5 * max(distances)
     assert result.test.accuracy == pytest.approx(np.mean(result.test.sites))
     assert result.test.exported_accuracy == pytest.approx(result.test.sites[0])
@@ -68,17 +63,15 @@ def test_a_message_is_25_times_smaller_than_in_float32():
 
 
 def test_a_bad_region_is_withstood_and_named():
-    result = simulated(**WALK, attackers=1)
-    assert result.test.accuracy > 0.9 and result.distrusted == result.attackers
+    result = simulated(**WALK | {"rounds": 60}, attackers=1)
+    assert result.test.accuracy > 0.92 and result.distrusted == result.attackers
 
 
 def test_algorithm_1_moves_every_weight_by_the_rate():
     federation, sites = started(
         strategy="random-walk", gossip_rule="vote", schedule="constant", learning_rate=0.001
     )
-    steps = [
-        wire.unpack(state.SiteState, sites.states[0]).peer.weights for _ in loop.rounds(federation)
-    ]
+    steps = [wire.unpack(state.SiteState, sites.states[0]).peer.weights for _ in rounds(federation)]
     np.testing.assert_allclose(np.abs(np.diff(steps, axis=0)), 0.001, rtol=1e-3)
 
 
@@ -95,5 +88,7 @@ def test_by_default_the_inflection_is_raised_until_it_flags_few_rows():
     counts[[100, 101, 200, 250, 300]] = 500, 400, 90, 6, 4
     learnt = profile.Profile([], counts.tolist(), [])
     for share, edge in ((1.0, 200), (0.005, 250)):
-        threshold = profile.thresholds_for(learnt, configured(anomaly_share=share)).novelty
+        threshold = profile.thresholds_for(
+            learnt, configured(anomaly_share=share).thresholds
+        ).novelty
         assert threshold == profile.ERROR_EDGES[edge]

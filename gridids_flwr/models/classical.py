@@ -11,7 +11,6 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import SVC
 
 from gridids_flwr.arrays import Array
-from gridids_flwr.config import Config
 from gridids_flwr.data.encoding.encoder import Encoded, Encoder
 
 _ESTIMATORS: dict[str, Callable[[int], Any]] = {
@@ -27,17 +26,15 @@ _ESTIMATORS: dict[str, Callable[[int], Any]] = {
 
 
 class Classical:
-    def __init__(self, config: Config, encoder: Encoder, rows: Encoded) -> None:
+    def __init__(self, model: str, seed: int, encoder: Encoder, rows: Encoded) -> None:
         self._codes = sum(encoder.vocabularies)
         labelled = rows.take(rows.labels >= 0)
-        self._estimator = _ESTIMATORS[config.model](config.seed).fit(
-            self._matrix(labelled), labelled.labels
-        )
+        self._estimator = _ESTIMATORS[model](seed).fit(self._matrix(labelled), labelled.labels)
 
     def predict(self, rows: Encoded) -> Array:
-        return self._estimator.predict(self._matrix(rows))
+        return np.asarray(self._estimator.predict(self._matrix(rows)))
 
     def _matrix(self, rows: Encoded) -> Array:
         one_hot = np.zeros((len(rows), self._codes), np.float32)
         np.put_along_axis(one_hot, rows.codes, 1, axis=1)
-        return np.c_[rows.numbers.clip(0), one_hot]
+        return np.asarray(np.c_[rows.numbers.clip(0), one_hot])

@@ -19,7 +19,7 @@ def about_scores(scores: Scores, *, synthetic: bool, alerts_first: bool) -> list
     rows = f"{scores.rows:,} {'synthetic ' if synthetic else ''}test rows (split {scores.split})"
     if scores.accuracy is None:
         return [
-            f"Alerts on {percent(scores.false_alarm_rate)} of {rows}. They have no labels, "
+            f"Alerts on {percent(scores.false_alarm_rate)} of {rows}. No attack is labelled, "
             "so recall is not measured."
         ]
     alerts = (
@@ -75,6 +75,8 @@ def verdict(result: Result) -> list[str]:
             f"Each site's rows are private at epsilon {result.privacy.epsilon:.3g}, "
             f"delta {result.privacy.delta:g}."
         )
+    lines += [f"{note}." for note in result.notes]
+    lines += [f"Site {site} was left out: {why}." for site, why in result.sites_left_out.items()]
     if result.distrusted:
         more = " and more" if len(result.distrusted) > 20 else ""
         lines.append(f"Distrusted: site {', '.join(map(str, result.distrusted[:20]))}{more}.")

@@ -4,19 +4,19 @@ In a simulation any SuperNode can play any site: a site's state travels with its
 bytes that only the site reads. A SuperNode with its own data is one site, and keeps its state.
 """
 
+import re
 import secrets
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from flwr.app import Error, Message
+from flwr.app import Message
 from flwr.serverapp import Grid
 
-from gridids_flwr.config import Config
-from gridids_flwr.errors import InputError, RunError
-from gridids_flwr.transport import flower
-from gridids_flwr.transport.grid import BAD_INPUT, FAILED, Refusal, StreamingGrid, call
+from gridids_flwr.errors import OUT_OF_MEMORY, InputError, RunError
+from gridids_flwr.transport import flower_internals
+from gridids_flwr.transport.grid import BAD_INPUT, FAILED, Refusal, StreamingGrid, call, reply
 
 HELLO, BUNDLE = "query.hello", "train.bundle"
 SITES_A_BUNDLE = 250
@@ -48,7 +48,7 @@ class Bundle:
 @dataclass(frozen=True)
 class Answer:
     content: bytes
-    error: tuple[int, str] | None
+    refusal: Refusal | None
     state: bytes | None  # None: unchanged
 
 
@@ -59,15 +59,19 @@ class Answers:
 
 class SiteGrid(StreamingGrid):
     def __init__(
-        self, supernodes: Grid, config: Config, owners: dict[int, int] | None = None
+        self,
+        supernodes: Grid,
+        keys: dict[str, Any],
+        sites: int,
+        owners: dict[int, int] | None = None,
     ) -> None:
         super().__init__()
-        self._supernodes, self._config, self._owners = supernodes, config, owners
+        self._supernodes, self._keys, self._sites, self._owners = supernodes, keys, sites, owners
         self._run_name = secrets.token_hex(8)
         self.states: dict[int, bytes] = {}
 
     def get_node_ids(self) -> list[int]:
-        return list(range(self._config.learners))
+        return list(range(self._sites))
 
     def exchange(self, messages: list[Message]) -> Iterator[Message]:
         hosts = sorted(self._supernodes.get_node_ids())
@@ -90,10 +94,10 @@ class SiteGrid(StreamingGrid):
     def _send_bundles(self, shares: dict[int, list[Message]]) -> Iterator[Message]:
         bundles = {host: self._bundle(messages) for host, messages in shares.items()}
         for host, answers in call(self._supernodes, BUNDLE, bundles, Answers):
-            if isinstance(answers, Refusal):
-                if self._owners:
-                    continue  # a real site may fail; the others go on
-                raise RunError(f"a SuperNode failed: {answers.reason}")
+            if isinstance(answers, Refusal) and not self._owners:
+                raise RunError(_why_failed(answers.reason))
+            if not isinstance(answers, Answers):
+                continue  # a real site may fail; the others go on
             for message, answer in zip(shares[host], answers.items, strict=False):
                 yield self._open(message, answer)
 
@@ -109,8 +113,8 @@ class SiteGrid(StreamingGrid):
         ]
         return Bundle(
             self._run_name,
-            self._config.as_run_config(),
-            list(map(flower.serialise, contents.values())),
+            self._keys,
+            list(map(flower_internals.serialise, contents.values())),
             requests,
         )
 
@@ -118,14 +122,20 @@ class SiteGrid(StreamingGrid):
         site = message.metadata.dst_node_id
         if answer.state is not None:
             self.states[site] = answer.state
-        if answer.error is None:
-            return Message(flower.deserialise(answer.content), reply_to=message)
-        code, reason = answer.error
-        if code == BAD_INPUT:
-            raise InputError(f"site {site}: {reason}" if self._owners else reason)
-        if code == FAILED and not self._owners:
-            raise RunError(f"site {site} failed: {reason}")
-        return Message(Error(code, reason), reply_to=message)
+        if (refusal := answer.refusal) is None:
+            return reply(message, flower_internals.deserialise(answer.content))
+        if refusal.code == BAD_INPUT:
+            raise InputError(f"site {site}: {refusal.reason}" if self._owners else refusal.reason)
+        if refusal.code == FAILED and not self._owners:
+            raise RunError(f"site {site} failed: {refusal.reason}")
+        return reply(message, refusal)
+
+
+def _why_failed(reason: str) -> str:
+    """Under `flwr run`, Ray's errors come as text, with their tracebacks."""
+    if re.search("MemoryError|ObjectStoreFullError|out of memory", reason):
+        return OUT_OF_MEMORY
+    return f"a SuperNode failed: {reason.strip().rpartition('\n')[2]}"
 
 
 def find_owners(supernodes: Grid, sites: int) -> dict[int, int] | None:
@@ -134,7 +144,7 @@ def find_owners(supernodes: Grid, sites: int) -> dict[int, int] | None:
     deadline = time.monotonic() + JOIN_SECONDS
     while time.monotonic() < deadline:
         new = [node for node in supernodes.get_node_ids() if node not in hellos]
-        if new and flower.is_simulation(supernodes):
+        if new and flower_internals.is_simulation(supernodes):
             return None
         replies = call(supernodes, HELLO, dict.fromkeys(new, Hello()), Hello) if new else ()
         hellos |= {node: hello for node, hello in replies if isinstance(hello, Hello)}
@@ -143,5 +153,5 @@ def find_owners(supernodes: Grid, sites: int) -> dict[int, int] | None:
             return None
         if owners.keys() >= set(range(sites)):
             return owners
-        time.sleep(0.05 if flower.is_simulation(supernodes) else 1)
+        time.sleep(0.05 if flower_internals.is_simulation(supernodes) else 1)
     raise RunError(f"waited {JOIN_SECONDS} s for SuperNodes with partition-id 0 to {sites - 1}")

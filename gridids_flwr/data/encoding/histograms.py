@@ -8,7 +8,7 @@ import numpy as np
 
 from gridids_flwr import wire
 from gridids_flwr.arrays import Array
-from gridids_flwr.errors import NoSummaryError
+from gridids_flwr.errors import NoAnswerError
 
 _POWERS = 2.0 ** np.arange(-20, 64)
 FIRST_EDGES = np.r_[-3.5e38, -_POWERS[::-4], 0.0, _POWERS, 3.5e38]
@@ -48,7 +48,9 @@ class Tally:
         """The total, with each bin's largest count held to thrice the next largest, plus two."""
         if self.sites < 3:
             return self.total
-        return self.total - self._largest + np.minimum(self._largest, 3 * self._second + 2)
+        return np.asarray(
+            self.total - self._largest + np.minimum(self._largest, 3 * self._second + 2)
+        )
 
 
 @dataclass(frozen=True)
@@ -61,16 +63,20 @@ def packed_counts(counts: Array) -> bytes:
     return wire.pack(Sums(counts.astype(np.min_scalar_type(counts.max(initial=0)))))
 
 
+def are_counts(values: Array) -> bool:
+    return bool(((values >= 0) & (values < np.float64(1e15))).all())
+
+
 def tally_of(summaries: Iterable[bytes], shape: tuple[int, ...]) -> Tally:
     """The sum of those summaries that hold non-negative numbers of this shape."""
     tally = Tally()
     for summary in summaries:
         with suppress(wire.MalformedError):
             values = wire.unpack(Sums, summary).values
-            if values.shape == shape and ((values >= 0) & (values < np.float64(1e15))).all():
+            if values.shape == shape and are_counts(values):
                 tally.add(values.astype(np.float64))
     if not tally.sites:
-        raise NoSummaryError
+        raise NoAnswerError("no site sent a usable summary")
     return tally
 
 
@@ -85,13 +91,13 @@ def _tempered(counts: Array, parts: int) -> Array:
     else:
         rest = np.cumsum(ordered[::-1])[::-1][:parts]
         capped = np.minimum(counts, (rest / (parts - np.arange(parts))).min())
-    return capped / max(capped.sum(), 1e-30)
+    return np.asarray(capped / max(capped.sum(), 1e-30))
 
 
 def fair(guarded: Array, total: Array, sites: int) -> Array:
     """Counts in which what only one site says weighs no more than two mean sites."""
     lone = total - guarded
-    return guarded + lone * min(1, 2 * guarded.sum() / sites / max(lone.sum(), 1))
+    return np.asarray(guarded + lone * min(1, 2 * guarded.sum() / sites / max(lone.sum(), 1)))
 
 
 def blend(shared: Array, lone: Array, *, parts: int, sites: int) -> Array:
@@ -101,16 +107,16 @@ def blend(shared: Array, lone: Array, *, parts: int, sites: int) -> Array:
     return (1 - say) * _tempered(shared, parts) + say * _tempered(lone, parts)
 
 
-def refine(edges: Array, shares: Array) -> Array:
+def refine(edges: Array, shares: Array, *, precise: bool = False) -> Array:
     """Finer edges where the rows are, and none where there are none.
 
     Bins are halved, so whole numbers come to lie exactly on edges.
     """
-    parts = [edges[[0, -1]]]
+    parts, finest = [edges[[0, -1]]], 1e-13 if precise else 1e-6  # what float64 and float32 hold
     for position in np.flatnonzero(shares):
         low, high = edges[position : position + 2]
         pieces = 2 ** int(np.log2(max(shares[position] * BINS_ADDED_BY_A_PASS, 1)))
-        splittable = high - low > 1e-6 * max(abs(low), 1)  # float32 holds no more
+        splittable = high - low > finest * max(abs(low), 1)
         parts.append(np.linspace(low, high, pieces + 1 if splittable else 2))
     return np.unique(np.concatenate(parts))
 
