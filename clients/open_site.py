@@ -1,6 +1,7 @@
 """A site in a run without privacy: its summaries, updates and scores leave as they are."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -9,16 +10,17 @@ from clients.site import Site, unpack_encoder
 from gridids_flwr import wire
 from gridids_flwr.arrays import Array
 from gridids_flwr.config import Config
-from gridids_flwr.data.encoding import agreement, pca
+from gridids_flwr.data.encoding import agreement, observing, pca
 from gridids_flwr.data.encoding.agreement import Proposal
 from gridids_flwr.data.encoding.encoder import Encoded, Encoder
 from gridids_flwr.data.encoding.histograms import packed_counts
 from gridids_flwr.data.splitting import corpus
 from gridids_flwr.data.splitting.corpus import Holding
-from gridids_flwr.detection import profile, suspects
+from gridids_flwr.detection import over_time, profile, suspects
 from gridids_flwr.exchange.messages import TrainedModel
 from gridids_flwr.keys import listed
 from gridids_flwr.report import scores
+from gridids_flwr.temporal.period import Period
 
 if TYPE_CHECKING:
     from gridids_flwr.training.learner import Learner
@@ -46,9 +48,12 @@ class OpenSite(Site):
 
     def summary(self, proposal: Proposal) -> bytes:
         self._require_included(proposal.encoder)
-        return agreement.summarise(
-            proposal, self._holding.training(), self.config.encoding, self.index
-        )
+        history = self._history(proposal.encoder) if proposal.temporal else agreement.NO_HISTORY
+        rows = self._holding.training()
+        return agreement.summarise(proposal, rows, self.config.encoding, self.index, history)
+
+    def _history(self, encoder: Encoder) -> Period:
+        return observing.period_of(self._holding.history(), encoder)
 
     def learner(self, encoder: bytes) -> Learner:
         return self._prepared(encoder).learner
@@ -67,10 +72,17 @@ class OpenSite(Site):
         learner, records = self.learner(trained.encoder), self._holding.test()
         encoder, rows = learner.encoder, learner.encoder.encode(records)
         outputs = learner.trainer.predict(trained.weights, rows)
-        thresholds = profile.thresholds_for(
-            profile.profile_of(trained.profile, encoder), self.config.thresholds
-        )
-        alerts = thresholds.alerts(profile.margins(outputs, encoder), profile.novelties(outputs))
+        normal, settings = profile.profile_of(trained.profile, encoder), self.config.thresholds
+        thresholds = profile.thresholds_for(normal, settings, over_time=bool(encoder.temporal))
+        alerts = np.zeros(len(rows), bool)
+        if temporal := over_time.shared_by_all(encoder, thresholds):
+            predict = partial(learner.trainer.predict, trained.weights)
+            own = over_time.fit_to_training(
+                temporal, encoder, predict, self._holding.history(), settings.allowed
+            ).model
+            thresholds = over_time.row_thresholds((own.site or own.shared).thresholds)
+            alerts = over_time.held_out_alerts(own, encoder, self._holding)
+        alerts |= thresholds.alerts(profile.margins(outputs, encoder), profile.novelties(outputs))
         classes = outputs["logits"].argmax(axis=1) if encoder.classes else alerts.astype(int)
         truth = scores.Truth.of(records.labels, encoder, listed(self.config.columns.normal))
         return wire.pack(scores.Confusion.of(truth, [classes], alerts))
@@ -99,7 +111,9 @@ class OpenSite(Site):
 
     def _held_for_thresholds(self, labels: Array, encoder: Encoder) -> Array:
         held, normal = np.zeros(len(labels), bool), np.flatnonzero(encoder.presumed_normal(labels))
-        if self.config.thresholds.false_alarm_rate and len(normal) > 1:
+        if encoder.temporal:
+            held = self._holding.at_the_end(partial(observing.not_normal, encoder=encoder))
+        elif self.config.thresholds.false_alarm_rate and len(normal) > 1:
             share = min(HELD_OUT_SHARE, MAX_HELD_OUT / len(normal))
             held[normal] = corpus.hold_out(
                 labels[normal], share, self.config.split, "threshold", self.index

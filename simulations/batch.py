@@ -4,6 +4,7 @@ import gc
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from flwr.serverapp import Grid
@@ -84,7 +85,10 @@ def _located(cell: Cell, config: Config, out: Path) -> Run:
 def _attempt(run: Run, supernodes: Grid) -> None:
     try:
         result, model = experiment.simulate(
-            run.config.with_keys(out=None), supernodes, lambda _: None
+            run.config.with_keys(out=None),
+            supernodes,
+            lambda _: None,
+            keep=partial(run_folder.keep_site_model, run.folder),
         )
     except Exception as error:  # one run's failure must not end the others
         plain = str(error) if isinstance(error, RunError) else f"{type(error).__name__}: {error}"

@@ -9,26 +9,32 @@ from pathlib import Path
 import numpy as np
 from flwr.serverapp import Grid
 
+from gridids_flwr.arrays import Array
 from gridids_flwr.config import Config
 from gridids_flwr.data.encoding import agreement
 from gridids_flwr.data.splitting import corpus
 from gridids_flwr.detection import Detector
 from gridids_flwr.detection.model_file import ModelFile
 from gridids_flwr.process import reuse_memory
-from gridids_flwr.report import data_notes
+from gridids_flwr.report import data_notes, operator
 from gridids_flwr.report.result import Result, Round, Scores
 from gridids_flwr.transport.sites import SiteGrid
-from simulations import folder
+from simulations import folder, site_models
 from simulations.assessment import assess
 from simulations.scoring import Curve, Models
 from strategies import assembly, conclusion, engine
 from strategies.base import Federation, Server
 
+MOST_TRACES = 4
 Watcher = Callable[[Round], None]
 
 
 def simulate(
-    config: Config, supernodes: Grid, watch: Watcher, checkpoint: folder.Checkpoint | None = None
+    config: Config,
+    supernodes: Grid,
+    watch: Watcher,
+    checkpoint: folder.Checkpoint | None = None,
+    keep: site_models.Keep = lambda name, model: None,
 ) -> tuple[Result, ModelFile | None]:
     reuse_memory()
     began = time.perf_counter()
@@ -36,13 +42,14 @@ def simulate(
     result, model = (
         _classical(config, source)
         if config.model.classical
-        else _federated(config, source, supernodes, watch, checkpoint)
+        else _federated(config, source, supernodes, watch, checkpoint, keep)
     )
     if result.test and result.test.accuracy is not None:
         result.rounds[-1].accuracy = result.test.accuracy  # the curve may have scored a sample
     result.data, result.site_names = source.sources, source.site_names
     result.left_out |= dict.fromkeys(source.unshared, "not in every file")
     result.notes = data_notes.of_run(config.data, source.rows)
+    result.notes += [] if result.over_time else site_models.why_no_history(config, source)
     result.seconds = time.perf_counter() - began
     return result, model
 
@@ -92,6 +99,7 @@ def _federated(
     supernodes: Grid,
     watch: Watcher,
     checkpoint: folder.Checkpoint | None,
+    keep: site_models.Keep,
 ) -> tuple[Result, ModelFile]:
     import gridids_flwr.models.network  # noqa: F401  (TensorFlow loads while Ray is starting)
 
@@ -101,18 +109,44 @@ def _federated(
         host = _Simulation(config, source, sites, federation, watch, checkpoint, write)
         trained, history = engine.train(federation, host)
     result, model = conclusion.conclude(config, trained, history, conclusion.training_files(source))
-    detector, encoder = Detector(model), model.encoder
+    encoder, own_models = model.encoder, list[ModelFile]()
+    if learned := result.over_time:
+        model, own_models = site_models.fit(config, source, model, learned)
+        learned.site_models = site_models.file_names(source)[: len(own_models)]
+        for name, own_model in zip(learned.site_models, own_models, strict=True):
+            keep(name, own_model)
+        result.anomaly_threshold = model.manifest.thresholds.novelty
 
     def scores(use: int) -> Scores:
         rows = encoder.encode(source.used_for(use))
-        verdicts = detector.judge_encoded(rows, np.zeros(len(rows), bool))
+        if learned:
+            exported, judged = _with_history(config, source, use, model, own_models)
+        else:
+            verdicts = Detector(model).judge_encoded(rows, np.zeros(len(rows), bool))
+            exported = verdicts.classes, verdicts.alerts
         has_own = config.pattern.own_models and encoder.classes
         own = host.models().classify(config, lambda _: rows) if has_own else []
-        return assess(config, source, use, encoder, (verdicts.classes, verdicts.alerts), own)
+        scored = assess(config, source, use, encoder, exported, own)
+        if learned:
+            scored.events = operator.by_labels(judged)
+            if use == corpus.TEST:
+                telling = sorted(judged, key=lambda one: (not one.attacks, not one.alerts.any()))
+                learned.traces = list(filter(None, (one.trace() for one in telling[:MOST_TRACES])))
+        return scored
 
     for use, name in _held_out(source):
         setattr(result, name, scores(use))
     return result, model
+
+
+def _with_history(
+    config: Config, source: corpus.Corpus, use: int, model: ModelFile, sites: list[ModelFile]
+) -> tuple[tuple[Array, Array], list[operator.Judged]]:
+    """The held-out rows' (classes, alerts), and the same by source."""
+    positions, judged = zip(*site_models.judge(config, source, use, model, sites), strict=True)
+    order = np.argsort(np.concatenate(positions))
+    classes = np.concatenate([one.classes for one in judged])[order]
+    return (classes, np.concatenate([one.alerts for one in judged])[order]), list(judged)
 
 
 def _classical(config: Config, source: corpus.Corpus) -> tuple[Result, None]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from functools import partial
 from pathlib import Path
 
 from flwr.serverapp import Grid
@@ -47,12 +48,13 @@ def launch(
     with claimed(out):
         folder.refuse_used(out, resume=config.run.resume)
         if checkpoint := folder.Checkpoint.load(out):
-            if config.private and "split" not in config.set_by_user:
+            if "split" not in config.set_by_user:
                 # It keeps the rows that it has held out, whatever a new run's default is.
                 config = config.with_keys(split=checkpoint.config["split"])
             checkpoint.require_same(config, corpus.load(config.data, config.split).sources)
         with supernodes(config) as grid, Progress(config, quiet=quiet) as progress:
-            result, model = experiment.simulate(config, grid, progress.show, checkpoint)
+            keep = partial(run_folder.keep_site_model, out)
+            result, model = experiment.simulate(config, grid, progress.show, checkpoint, keep)
         run_folder.publish(out, result, model)
         (out / folder.CHECKPOINT).unlink(missing_ok=True)
         progress.conclude(result)

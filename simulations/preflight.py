@@ -32,6 +32,14 @@ def prepare(config: Config) -> Config:
         )  # so that no row decides whether another is trained on
     rows = corpus.load(config.data, config.split)
     config = resolution.with_sites(config, len(rows.site_names))
+    config = config.with_keys(split=rows.split, split_by_time=False)
+    if config.thresholds.alerts_per_day and not (
+        config.encoding.keeps_order and rows.rows.sources[0].time
+    ):
+        raise InputError(
+            "alerts-per-day needs a table with times, in unbroken order; name them with --time, "
+            "or use --false-alarm-rate"
+        )
     _check_labels(config, rows)
     topology.peer_lists(config.gossip)
     check_plugins(config)

@@ -3,6 +3,7 @@
 import shlex
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache
 from importlib import metadata
 from pathlib import Path
@@ -14,12 +15,12 @@ from gridids_flwr import __version__, wire
 from gridids_flwr.config import Config
 from gridids_flwr.data.encoding.encoder import Encoder
 from gridids_flwr.data.splitting import corpus
-from gridids_flwr.detection import profile
+from gridids_flwr.detection import over_time, profile
 from gridids_flwr.detection.model_file import Manifest, ModelFile, TrainingFile
 from gridids_flwr.exchange import topology
 from gridids_flwr.exchange.codecs import checked
 from gridids_flwr.exchange.messages import SCORE, TrainedModel
-from gridids_flwr.report.result import Privacy, Result, Round
+from gridids_flwr.report.result import OverTime, Privacy, Result, Round
 from gridids_flwr.report.scores import Confusion
 from strategies.base import ask
 
@@ -37,6 +38,8 @@ def conclude(
     parameters = network_for(config.model, model.encoder).classifier_parameters
     result = unscored_result(config, model.encoder, history, parameters)
     result.anomaly_threshold = model.manifest.thresholds.novelty
+    if model.temporal:
+        result.over_time = OverTime.of(model.temporal.shared, config.thresholds.allowed)
     result.threshold_rows = model.manifest.profile.held_out_rows if model.manifest.profile else 0
     return result, model
 
@@ -46,7 +49,8 @@ def score_at_sites(result: Result, sites: Grid, config: Config, trained: Trained
     if not config.private:
         encoder = wire.unpack(Encoder, trained.encoder)
         confusion = Confusion.total(ask(sites, config, SCORE, trained), encoder)
-        result.test = confusion.scores(encoder, config.split.split)
+        by_time = encoder.temporal and config.split.split_by_time  # each box's own choice
+        result.test = confusion.scores(encoder, "time or blocks" if by_time else config.split.split)
         result.rounds[-1].accuracy = result.test.accuracy
 
 
@@ -58,17 +62,21 @@ def model_file(config: Config, trained: TrainedModel, files: Sequence[TrainingFi
     network = network_for(config.model, encoder)
     weights = checked(trained.weights, network.size)
     normal = profile.profile_of(trained.profile, encoder)
+    thresholds = profile.thresholds_for(normal, config.thresholds, over_time=bool(encoder.temporal))
+    temporal = over_time.shared_by_all(encoder, thresholds)
     manifest = Manifest(
         version=__version__,
         config=config.as_keys(),
         synthetic=config.data.synthetic,
         files=list(files),
-        thresholds=profile.thresholds_for(normal, config.thresholds),
-        false_alarm_rate=config.thresholds.false_alarm_rate,
+        thresholds=thresholds,
+        false_alarm_rate=(
+            config.thresholds.allowed if temporal else config.thresholds
+        ).false_alarm_rate,
         profile=normal,
     )
     keras, litert = export.as_keras(network, weights), export.as_litert(network, weights)
-    return ModelFile(manifest, encoder, keras, litert)
+    return ModelFile(manifest, replace(encoder, temporal=b""), keras, litert, temporal)
 
 
 def unscored_result(

@@ -270,7 +270,7 @@ def test_an_operator_counts_attacks_delays_and_grouped_false_alerts():
     times = np.arange(0.0, 43_201)
     raised = np.isin(times, [99, 400, 405, 420, 1030, 1040, 2011])
     attacks = [Event(100, 110, "early"), Event(1000, 1025, "late"), Event(1990, 2000, "missed")]
-    scores = events.score(times, raised, attacks, 10)
+    scores = events.score(times, raised, attacks, 10, days=0.5)
     assert [attack.delay for attack in scores.attacks] == [0, 30, None]
     assert (scores.caught, scores.false_incidents, scores.false_incidents_a_day) == (2, 4, 8)
 
@@ -279,5 +279,5 @@ def test_among_hourly_records_a_run_of_alerts_that_touches_an_attack_is_true():
     hours = np.arange(48.0)
     raised, attack = np.isin(hours, [12, 13, 14, 15, 16, 30, 31]), (hours >= 10) & (hours <= 13)
     attacks = events.labelled_events(hours[attack] * 3600, np.full(4, "spoof"), 5400)
-    scores = events.score(hours * 3600, raised, attacks, 5400)
+    scores = events.score(hours * 3600, raised, attacks, 5400, days=2)
     assert ([a.delay for a in scores.attacks], scores.false_incidents) == ([7200], 1)

@@ -11,6 +11,7 @@ from gridids_flwr.data.sets.settings import SYNTHETIC, ColumnSettings
 from gridids_flwr.errors import InputError, printable
 from gridids_flwr.keys import own_keys
 
+SUBSTATION = "demo-substation"
 app = group(name="data", help="Fetch, check or generate data")
 
 
@@ -44,16 +45,24 @@ def check(
 
 @app.command()
 def generate(
-    name: Annotated[str, Argument(click_type=Choice(SYNTHETIC))],
-    out: Annotated[Path, Option(help="The CSV file to write")],
+    name: Annotated[str, Argument(click_type=Choice([*SYNTHETIC, SUBSTATION]))],
+    out: Annotated[Path, Option(help="The CSV file to write; for demo-substation, a folder")],
     rows: Annotated[int, Option(parser=between(0, 1e7, int))] = 2000,
     seed: Annotated[int, Option(parser=between(-1, 4e9, int))] = 0,
 ) -> None:
     """Write synthetic rows to a CSV file"""
-    from gridids_flwr.data.sets import catalogue
+    from gridids_flwr.data.sets import catalogue, demo_substation
     from gridids_flwr.files import write_atomically
 
     if out.exists():
         raise InputError(f"{out} exists; choose another --out")
+    if name == SUBSTATION:
+        for file, content in demo_substation.files(seed):
+            write_atomically(out / file, content)
+        print(
+            f"Wrote synthetic messages to {out}: an hour at three substations in normal/, an hour "
+            "with attacks at one in later/, and those attacks in events.csv"
+        )
+        return
     write_atomically(out, catalogue.generate_csv(name, rows, seed))
     print(f"Wrote {rows:,} synthetic rows to {out}")

@@ -16,6 +16,7 @@ Rate = Annotated[float | None, Option(parser=between(0, 1), help="In place of th
 Dates = Annotated[
     Literal["day-first", "month-first"] | None, Option(help="For dates such as 03/04/2026")
 ]
+Zone = Annotated[str | None, Option(help="Of stamps that name none, such as Europe/Berlin")]
 Label = Annotated[str | None, Option(help="The label column, or 'none'; found if unset")]
 Normal = Annotated[str | None, Option(help="The benign labels, in place of the model's own")]
 
@@ -30,12 +31,11 @@ def detect(
         bool, Option("--follow", help="Keep reading as the log grows and is rotated")
     ] = False,
     window: Annotated[
-        float, Option(parser=between(-1e-9, 1e6), help="Seconds in which repeats fold; 0 for none")
+        float,
+        Option(parser=between(-1e-9, 1e6), help="Seconds within which alerts are one; 0 for none"),
     ] = 60,
     dates: Dates = None,
-    zone: Annotated[
-        str | None, Option(help="Of stamps that name none, such as Europe/Berlin")
-    ] = None,
+    zone: Zone = None,
 ) -> None:
     """Score a file, standard input or a growing log, and print alerts"""
     from gridids_flwr.data.reading.source_reader import Told
@@ -49,6 +49,8 @@ def detect(
     detector = Detector.load(model, false_alarm_rate=false_alarm_rate)
     if detector.model.manifest.synthetic:
         say("this model was trained on synthetic data")
+    if detector.model.temporal and not detector.model.temporal.site:
+        say("this model has no baseline; use the site's own from sites/, or `gridids calibrate`")
     told = Told(dates=dates, zone=zone)
     output = pipeline.Output(format=format, window=window, told=told, write=write, warn=say)
     blocks = sources.blocks(file, detector.expected, follow=follow)
@@ -67,12 +69,14 @@ def calibrate(
     file: Annotated[Path, Argument(help="Rows from a known-good period")],
     out: Annotated[Path, Option(help="The new model file")],
     false_alarm_rate: Rate = None,
-    alerts_per_day: Annotated[float | None, Option(parser=between(0, 1e9))] = None,
+    alerts_per_day: Annotated[
+        float | None, Option(parser=between(0, 1e9), help="False incidents a day")
+    ] = None,
     dates: Dates = None,
     label: Label = None,
     normal: Normal = None,
 ) -> None:
-    """Fit a model's thresholds to one site's known-good period"""
+    """Fit a model's thresholds and baseline to one site's known-good period"""
     from gridids_flwr.data.reading.source_reader import Told
     from gridids_flwr.detection import Detector, calibration
 
@@ -81,7 +85,7 @@ def calibrate(
     if out.exists():
         raise InputError(f"{out} exists; choose another --out")
     detector = Detector.load(model)
-    calibrated = calibration.calibrate(
+    calibrated, summary = calibration.calibrate(
         detector,
         file,
         rate=false_alarm_rate,
@@ -90,31 +94,35 @@ def calibrate(
         warn=say,
     )
     calibrated.save(out)
-    assert calibrated.manifest.profile
-    rate, rows = calibrated.manifest.false_alarm_rate, calibrated.manifest.profile.held_out_rows
-    print(f"Wrote {out}: thresholds for a false-alarm rate of {rate:.3g}, from {rows:,} rows")
+    print(f"Wrote {out}: {summary}")
 
 
 @app.command()
 def evaluate(
-    model: Path,
-    file: Annotated[Path, Argument(help="A labelled file, or a folder of them")],
+    model: Annotated[
+        Path, Argument(help="A model, or a run's sites/ to judge each file by its own")
+    ],
+    file: Annotated[Path, Argument(help="A file, or a folder of them")],
+    events: Annotated[
+        Path | None, Option(help="The attacks, as a CSV file of start,end,name, in place of labels")
+    ] = None,
     as_json: Annotated[bool, Option("--json")] = False,
     label: Label = None,
     normal: Normal = None,
+    dates: Dates = None,
+    zone: Zone = None,
 ) -> None:
-    """Score a saved model on a labelled file"""
+    """Score a saved model by labels, or by a list of attacks"""
     import msgspec
 
     from gridids_flwr.data.reading.source_reader import Told
     from gridids_flwr.detection import Detector
     from gridids_flwr.report import evaluation, words
 
-    detector = Detector.load(model)
-    manifest = detector.model.manifest
-    result = evaluation.evaluate(
-        detector, file, Told(label=label, normal=tuple(listed(normal))), say
-    )
+    told = Told(label=label, normal=tuple(listed(normal)), dates=dates, zone=zone)
+    judge = model if model.is_dir() else Detector.load(model)
+    result = evaluation.evaluate(judge, file, told, say, events)
+    manifest = result.manifest
     note = (
         "The model was trained on this data, so only its held-out rows are scored."
         if result.held_out_only
@@ -135,6 +143,7 @@ def evaluate(
         f"  {name}: precision {s.precision:.2%}, recall {s.recall:.2%}, {s.rows:,} rows"
         for name, s in result.scores.classes.items()
     ]
+    lines += words.each_attack(result.scores.events)
     print(
         note,
         *["It was trained on synthetic data."] * manifest.synthetic,

@@ -21,6 +21,8 @@ MAX_TEXT = 200
 MAX_PORTS = 256  # in one alert; then the next begins
 _SENDER = (Role.SOURCE_ADDRESS, Role.SOURCE_MAC)
 _TARGET = (Role.DESTINATION_ADDRESS, Role.DESTINATION_MAC)
+ENDS = (*_SENDER, *_TARGET)
+ANOMALY = "anomaly"
 _PROTOCOL = ("proto", "protocol", "protocoltype", "pr", "ipproto", "wscolprotocol")
 type _Key = tuple[str, ...]
 
@@ -37,6 +39,12 @@ class Alert(msgspec.Struct, gc=False):
     columns: Sequence[str] = ()
     count: int = 1
     ports: tuple[str, ...] = ()  # each one that its repeats went to, if they differ
+    # Of an incident:
+    reasons: tuple[str, ...] = ()
+    pairs: tuple[tuple[str, ...], ...] = ()  # each source and target, by the roles in ENDS
+    unlisted: int = 0  # rows between yet others
+    other_kinds: tuple[str, ...] = ()
+    update: bool = False  # it was sent before, and this says all that is known by now
 
 
 @dataclass(slots=True)
@@ -53,8 +61,7 @@ class Deduplicator:
 
     def __init__(self, detector: Detector, window: float) -> None:
         self._explainer, self._window = Explainer(detector), window
-        normal = detector.encoder.normal or ("normal",)
-        self._kinds = np.array(["anomaly" if c in normal else c for c in detector.classes], object)
+        self._kinds = kinds_of(detector)
         self._open: dict[_Key, _Window] = {}
         self._rows = 0
 
@@ -63,7 +70,7 @@ class Deduplicator:
     ) -> list[Alert]:
         """The alerts that are complete after these rows."""
         positions, now = np.flatnonzero(verdicts.alerts), time.time()
-        context = _context(block, positions, time_columns)
+        context = context_of(block, positions, time_columns)
         seconds, dated = times.seconds[positions], times.dated[positions]
         stamps = np.where(dated, seconds, now).tolist()
         kinds = self._kinds[verdicts.classes[positions]].tolist()
@@ -97,7 +104,7 @@ class Deduplicator:
     ) -> tuple[list[Alert], Array]:
         """The alerts that this completes, and the positions of those that are no repeat."""
         ready, kept, blank = [], [], [""] * len(alerts)
-        ends = (context.get(role, blank) for role in (*_SENDER, *_TARGET))
+        ends = (context.get(role, blank) for role in ENDS)
         keys = zip(*ends, [alert.kind for alert in alerts], strict=True)
         ports = context.get(Role.SERVICE_PORT, blank)
         for index, (alert, key, port) in enumerate(zip(alerts, keys, ports, strict=True)):
@@ -150,7 +157,13 @@ class Deduplicator:
         return [alert for key in keys if (alert := self._open.pop(key).alert)]
 
 
-def _context(block: Block, positions: Array, time_columns: Sequence[str]) -> dict[str, list[str]]:
+def kinds_of(detector: Detector) -> Array:
+    """What an alert is called, for each class."""
+    normal = detector.encoder.normal or ("normal",)
+    return np.array([ANOMALY if name in normal else name for name in detector.classes], object)
+
+
+def context_of(block: Block, positions: Array, time_columns: Sequence[str]) -> dict[str, list[str]]:
     """By role, the texts of the rows at `positions`."""
     roles, present = block.roles, block.table.column_names
     clock = [name for name in present if names.find(name, time_columns)]

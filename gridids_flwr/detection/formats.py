@@ -15,7 +15,7 @@ import numpy as np
 
 from gridids_flwr import __version__
 from gridids_flwr.data.reading import addresses, cells
-from gridids_flwr.detection.alerts import Alert
+from gridids_flwr.detection.alerts import ANOMALY, ENDS, Alert
 from gridids_flwr.detection.detector import UNREADABLE, Verdicts
 
 SCORES_HEADER = b"row,alert,class,confidence,novelty\n"
@@ -34,11 +34,28 @@ _CEF_HEADER = str.maketrans(
     {"\\": "\\\\", "|": "\\|"} | dict.fromkeys(map(chr, (*range(32), 0x85, 0x2028, 0x2029)), " ")
 )
 _CEF_VALUE = _CEF_HEADER | str.maketrans({"|": "|", "=": "\\=", "\n": "\\n", "\r": "\\r"})
-_NO_CLASS = {"anomaly": "Traffic unlike any normal row", UNREADABLE: "A row that could not be read"}
+_NO_CLASS = {ANOMALY: "Traffic unlike any normal row", UNREADABLE: "A row that could not be read"}
 _json = msgspec.json.Encoder()
 
 
+def _uid(alert: Alert) -> str:
+    return f"{_STREAM}-{alert.row}"
+
+
+def _description(alert: Alert) -> str:
+    return "".join(f"{reason}. " for reason in alert.reasons).strip()
+
+
+def _parties(alert: Alert) -> tuple[list[str], list[str]]:
+    """All of an incident's sources, and all of its targets."""
+    sources = dict.fromkeys(pair[0] or pair[1] for pair in alert.pairs)
+    targets = dict.fromkeys(pair[2] or pair[3] for pair in alert.pairs)
+    return list(filter(None, sources)), list(filter(None, targets))
+
+
 def _title(alert: Alert) -> str:
+    if alert.kind == ANOMALY and alert.reasons:
+        return "Behaviour unlike any in training"
     return _NO_CLASS.get(alert.kind) or f"Attack: {alert.kind}"
 
 
@@ -69,8 +86,8 @@ def _mac(text: str) -> str | None:
 type _End = tuple[str, str | None, int | None]  # address, MAC address, port
 
 
-def _ends(alert: Alert) -> tuple[_End, _End]:
-    get = alert.context.get
+def _ends(context: dict[str, str]) -> tuple[_End, _End]:
+    get = context.get
     return (
         (get("source address", ""), _mac(get("source MAC", "")), _port(get("source port", ""))),
         (
@@ -90,10 +107,11 @@ def _protocol(alert: Alert) -> str:
     return _PROTOCOLS.get(written, written.upper())
 
 
-class _FindingInfo(msgspec.Struct, gc=False):
+class _FindingInfo(msgspec.Struct, gc=False, omit_defaults=True):
     uid: str
     title: str
-    types: tuple[str]
+    types: tuple[str, ...]
+    desc: str | None = None
 
 
 class _Unmapped(msgspec.Struct, gc=False, rename={"kind": "class"}, omit_defaults=True):
@@ -104,6 +122,8 @@ class _Unmapped(msgspec.Struct, gc=False, rename={"kind": "class"}, omit_default
     record: dict[str, str]
     time_of: str
     ports: Sequence[str] | None = None
+    reasons: Sequence[str] | None = None
+    rows_of_unlisted_endpoints: int | None = None
 
 
 class _Finding(msgspec.Struct, gc=False):
@@ -118,16 +138,19 @@ class _Finding(msgspec.Struct, gc=False):
     finding_info: _FindingInfo
     unmapped: _Unmapped
     evidences: list[dict[str, Any]] | msgspec.UnsetType
+    activity_id: int  # 1 creates the finding, and 2 updates it
+    type_uid: int
     class_uid: int = 2004
     category_uid: int = 2
-    activity_id: int = 1
-    type_uid: int = 200401
     metadata: msgspec.Raw = _OCSF_METADATA
 
 
 def _ocsf(alert: Alert) -> _Finding:
     start, own = int(alert.first * 1000), alert.context
-    evidence = own and _evidence(alert)
+    evidences = [evidence] if (evidence := own and _evidence(own)) else []
+    if len(alert.pairs) > len(evidences):
+        others = alert.pairs[len(evidences) :]
+        evidences += filter(None, (_evidence(dict(zip(ENDS, p, strict=True))) for p in others))
     return _Finding(
         4 if _is_known_attack(alert) else 3,
         start,
@@ -135,7 +158,12 @@ def _ocsf(alert: Alert) -> _Finding:
         int(alert.last * 1000),
         alert.count,
         int(alert.confidence * 100 + 0.5),
-        _FindingInfo(f"{_STREAM}-{alert.row}", _title(alert), (alert.kind,)),
+        _FindingInfo(
+            _uid(alert),
+            _title(alert),
+            (alert.kind, *alert.other_kinds),
+            _description(alert) if alert.reasons else None,
+        ),
         _Unmapped(
             alert.row,
             alert.kind,
@@ -144,15 +172,19 @@ def _ocsf(alert: Alert) -> _Finding:
             own,
             _time_of(alert),
             alert.ports or None,
+            alert.reasons or None,
+            alert.unlisted or None,
         ),
-        [evidence] if evidence else msgspec.UNSET,
+        evidences or msgspec.UNSET,
+        1 + alert.update,
+        200401 + alert.update,
     )
 
 
-def _evidence(alert: Alert) -> dict[str, Any]:
+def _evidence(context: dict[str, str]) -> dict[str, Any]:
     evidence = {}
     for name, (address, mac, port) in zip(
-        ("src_endpoint", "dst_endpoint"), _ends(alert), strict=True
+        ("src_endpoint", "dst_endpoint"), _ends(context), strict=True
     ):
         if known_as := address or mac:  # OCSF wants an IP address or a name
             endpoint: dict[str, Any] = {"ip" if _ip_version(known_as) else "name": known_as}
@@ -170,7 +202,7 @@ def _eve_time(seconds: float) -> str:
 
 
 def _eve(alert: Alert) -> dict[str, Any]:
-    (source, source_mac, source_port), (target, target_mac, target_port) = _ends(alert)
+    (source, source_mac, source_port), (target, target_mac, target_port) = _ends(alert.context)
     details = {
         "class": alert.kind,
         "confidence": f"{alert.confidence:.3f}",
@@ -202,14 +234,43 @@ def _eve(alert: Alert) -> dict[str, Any]:
             "severity": 1 if _is_known_attack(alert) else 2,
             "metadata": {name: [text] for name, text in details.items()}
             | {"top_columns": alert.columns}
-            | ({"ports": alert.ports} if alert.ports else {}),
+            | ({"ports": alert.ports} if alert.ports else {})
+            | (_eve_incident(alert) if alert.reasons else {}),
         },
     }
     return {name: value for name, value in event.items() if value is not None}
 
 
+def _eve_incident(alert: Alert) -> dict[str, Sequence[str]]:
+    sources, targets = _parties(alert)
+    facts: dict[str, Sequence[str]] = {
+        "incident_id": [_uid(alert)],
+        "end": [_eve_time(alert.last)],
+        "reasons": alert.reasons,
+        "sources": sources,
+        "targets": targets,
+        "other_classes": alert.other_kinds,
+        "rows_of_unlisted_endpoints": [str(alert.unlisted)] * bool(alert.unlisted),
+    }
+    return {name: texts for name, texts in facts.items() if texts}
+
+
+def _cef_incident(alert: Alert) -> dict[str, str | int | None]:
+    sources, targets = _parties(alert)
+    return {
+        "externalId": _uid(alert),
+        "msg": _description(alert)[:1023],
+        "cs5Label": "sources" if sources else None,
+        "cs5": ",".join(sources),
+        "cs6Label": "targets" if targets else None,
+        "cs6": ",".join(targets),
+        "cn2Label": "rowsOfUnlistedEndpoints" if alert.unlisted else None,
+        "cn2": alert.unlisted or None,
+    }
+
+
 def _cef(alert: Alert) -> str:
-    (source, source_mac, source_port), (target, target_mac, target_port) = _ends(alert)
+    (source, source_mac, source_port), (target, target_mac, target_port) = _ends(alert.context)
     own_time = None if alert.dated else alert.context.get("time")
     texts = {
         {4: "src", 6: "c6a2", 0: "shost"}[_ip_version(source)]: source,
@@ -228,6 +289,7 @@ def _cef(alert: Alert) -> str:
         "cs3": ",".join(alert.ports),
         "cs4Label": "recordTime" if own_time else None,
         "cs4": own_time,
+        **(_cef_incident(alert) if alert.reasons else {}),
     }
     extension = " ".join(
         [

@@ -1,4 +1,4 @@
-"""model.gridids: a zip of a manifest, the encoder, and the Keras and LiteRT models. No pickle."""
+"""model.gridids: a zip of a manifest, the encoder, and the models. No pickle."""
 
 import hashlib
 import io
@@ -10,14 +10,16 @@ from typing import Any
 
 import msgspec
 
-from gridids_flwr import stored
+from gridids_flwr import stored, wire
 from gridids_flwr.data.encoding.encoder import Encoder
 from gridids_flwr.detection.profile import Profile, Thresholds
 from gridids_flwr.errors import InputError
 from gridids_flwr.files import write_atomically
+from gridids_flwr.temporal.models import TemporalModel
 
 MAX_BYTES = 128 << 20
 _MEMBERS = ("manifest.json", "encoder.json", "model.keras", "model.tflite")
+_TEMPORAL = "temporal.msgpack"
 
 
 @dataclass(frozen=True)
@@ -30,19 +32,21 @@ class TrainingFile:
 
 @dataclass(frozen=True, kw_only=True)
 class Manifest:
-    format: int = 2
+    format: int = 3
     version: str
     config: dict[str, Any]
     synthetic: bool
     encoder_hash: str = ""  # of encoder.json as it is stored, so no later field can change it
+    temporal_hash: str = ""  # of temporal.msgpack, if there is one
     files: list[TrainingFile] = field(default_factory=list)
     thresholds: Thresholds
     false_alarm_rate: float | None = None
     profile: Profile | None = None
 
 
-# Format 2 added to the encoder alone, and what it added has defaults.
-_MANIFEST = stored.Format(Manifest, "model", {1: dict})
+# Format 2 added to the encoder alone, and what it added has defaults. Format 3 added the temporal
+# models, without which a model judges each row alone, as it always did.
+_MANIFEST = stored.Format(Manifest, "model", {1: dict, 2: dict})
 
 
 @dataclass(frozen=True)
@@ -51,15 +55,23 @@ class ModelFile:
     encoder: Encoder
     keras: bytes
     litert: bytes
+    temporal: TemporalModel | None = None
 
     def save(self, path: Path) -> None:
         encoder = msgspec.json.encode(self.encoder)
-        manifest = msgspec.json.encode(replace(self.manifest, encoder_hash=_hash(encoder)))
-        parts = manifest, encoder, self.keras, self.litert
+        temporal = wire.pack(self.temporal) if self.temporal else b""
+        manifest = replace(
+            self.manifest,
+            encoder_hash=_hash(encoder),
+            temporal_hash=_hash(temporal) if temporal else "",
+        )
+        parts = msgspec.json.encode(manifest), encoder, self.keras, self.litert
         buffer = io.BytesIO()
         with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
             for name, content in zip(_MEMBERS, parts, strict=True):
                 archive.writestr(name, content)
+            if temporal:
+                archive.writestr(_TEMPORAL, temporal)
         write_atomically(path, buffer.getvalue())
 
     @classmethod
@@ -72,9 +84,18 @@ class ModelFile:
                     raise ValueError(f"unpacks to more than the limit of {MAX_BYTES >> 20} MB")
                 manifest = _MANIFEST.read(_read(archive, _MEMBERS[0]), path)
                 encoder, keras, litert = (_read(archive, name) for name in _MEMBERS[1:])
+                temporal = _read(archive, _TEMPORAL) if manifest.temporal_hash else b""
+            if temporal and _hash(temporal) != manifest.temporal_hash:
+                raise ValueError("its temporal models are not those that it was saved with")
             if _hash(encoder) != manifest.encoder_hash:
                 raise ValueError("its encoder is not the one that it was trained with")
-            model = cls(manifest, msgspec.json.decode(encoder, type=Encoder), keras, litert)
+            model = cls(
+                manifest,
+                msgspec.json.decode(encoder, type=Encoder),
+                keras,
+                litert,
+                wire.unpack(TemporalModel, temporal) if temporal else None,
+            )
         except OSError as error:
             raise InputError(f"{path}: {error.strerror or error}") from error
         except (
@@ -92,8 +113,8 @@ class ModelFile:
         return model
 
 
-def _hash(encoder: bytes) -> str:
-    return hashlib.sha256(encoder).hexdigest()[:16]
+def _hash(member: bytes) -> str:
+    return hashlib.sha256(member).hexdigest()[:16]
 
 
 def _read(archive: zipfile.ZipFile, name: str) -> bytes:

@@ -17,6 +17,7 @@ from gridids_flwr.detection import formats
 from gridids_flwr.detection.alerts import Deduplicator
 from gridids_flwr.detection.detector import Detector, Verdicts
 from gridids_flwr.detection.drift import DriftWatch
+from gridids_flwr.detection.incidents import Incidents
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,13 +32,13 @@ class Output:
 @dataclass(frozen=True)
 class _Read:
     block: Block
-    times: Times | None  # scores have no use for them
+    times: Times | None  # the scores of a model without history have no use for them
     time_columns: tuple[str, ...]
 
 
 def detect(detector: Detector, blocks: Iterable[Block | None], source: str, output: Output) -> None:
-    reader = detector.reader(source, output.told, output.warn)
-    read = _ahead(_read(reader, blocks, source, timed=output.format != "scores"))
+    reader, temporal = detector.reader(source, output.told, output.warn), detector.model.temporal
+    read = _ahead(_read(reader, blocks, source, timed=bool(temporal) or output.format != "scores"))
     judged = _ahead(_judge(detector, read, reader.warn, output.warn))
     if output.format == "scores":
         header, row = formats.SCORES_HEADER, 1
@@ -45,7 +46,11 @@ def detect(detector: Detector, blocks: Iterable[Block | None], source: str, outp
             output.write(header + formats.score_lines(verdicts, detector.classes, row))
             header, row = b"", row + len(verdicts.alerts)
         return
-    repeats = Deduplicator(detector, output.window)
+    repeats = (
+        Incidents(detector, output.window, temporal.shared.gap)
+        if temporal
+        else Deduplicator(detector, output.window)
+    )
     encode = formats.ALERT_FORMATS[output.format]
     try:
         for item in judged:
@@ -95,11 +100,14 @@ def _judge(
     warn: Callable[[str], None],
 ) -> Iterator[tuple[_Read, Verdicts] | None]:
     drift, all_read, gaps = DriftWatch(detector), True, np.zeros(len(detector.encoder.numbers), int)
+    session = detector.session()
     for read in blocks:
         if read is None:
             yield None
             continue
-        verdicts = detector.judge(read.block.table, read.block.broken)
+        verdicts = session.judge(
+            read.block.table, read.times.seconds if read.times else None, read.block.broken
+        )
         gaps = gaps + verdicts.gaps
         if all_read and verdicts.unreadable.any():
             fault = _fault(detector, read.block, int(verdicts.unreadable.argmax()))
@@ -115,8 +123,8 @@ def _judge(
 
 
 def _fault(detector: Detector, block: Block, row: int) -> str:
-    for number in detector.encoder.numbers:
-        name = names.find(number.name, block.table.column_names) or number.name
+    for number in detector.numbers:
+        name = names.find(number, block.table.column_names) or number
         cell = block.table[name].slice(row, 1)
         if cells.as_numbers(cell, detector.decisions.gap_words)[1] is not None:
             return whole_file.not_a_number(block, name, row)

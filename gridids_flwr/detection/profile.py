@@ -2,19 +2,24 @@
 that follow from it."""
 
 import math
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from gridids_flwr.arrays import Array
 from gridids_flwr.data.encoding.encoder import Encoded, Encoder
-from gridids_flwr.data.encoding.histograms import tally_of
+from gridids_flwr.data.encoding.histograms import packed_counts, tally_of
 from gridids_flwr.detection.settings import ThresholdSettings
+from gridids_flwr.errors import NoAnswerError
+from gridids_flwr.temporal import vouching
 
 MARGIN_EDGES = np.r_[0, np.geomspace(0.25, 256, 41)]
 ERROR_EDGES = np.geomspace(1e-6, 10, 337)
 _JOINT = (len(MARGIN_EDGES) + 1, len(ERROR_EDGES) + 1)
+HEADROOM = 2.0  # over the highest normal novelty, where false alerts count as incidents
+FEWEST_LOCAL, MAX_LOCAL = 20, 256  # rows in a combination of categories; combinations
 VALUE_BINS = 10  # below 0, eight up to 1, and above
 
 
@@ -34,6 +39,9 @@ class Profile:
     held_out: list[tuple[int, int, float]]  # margin bin, novelty bin, normal rows not trained on
     errors: list[float]  # training rows in each bin of a TAE's reconstruction error
     columns: list[list[float]]  # normal rows in each bin of each input, then with each code
+    # From `calibrate`: the codes of traffic that is more novel at this site, and by what factor.
+    local: list[tuple[list[int], float]] = field(default_factory=list)
+    classifier_share: float = 0.5  # of the false alarms, at most
 
     @property
     def held_out_rows(self) -> int:
@@ -55,6 +63,34 @@ def novelties(outputs: dict[str, Array]) -> Array:
     return np.zeros(len(outputs["logits"]), np.float32) if error is None else error
 
 
+def local_traffic(
+    rows: Encoded, outputs: dict[str, Array], encoder: Encoder
+) -> list[tuple[list[int], float]]:
+    """A site's own services are new to the model, and would use up all the false alarms allowed.
+    So the novelty of each common combination of categories is measured against its own median.
+    Not where the classifier sees attacks, which may hide in the period."""
+    if not (encoder.classes and encoder.categories and "novelty" in outputs):
+        return []
+    (distinct, which), errors, local = rows.distinct, novelties(outputs), []
+    counts, attacks, usual = np.bincount(which), margins(outputs, encoder) > 0, np.median(errors)
+    for group in np.argsort(-counts, kind="stable")[
+        : min((counts >= FEWEST_LOCAL).sum(), MAX_LOCAL)
+    ]:
+        if attacks[own := which == group].mean() < 0.5 and np.median(errors[own]) > usual:
+            local.append((distinct[group].tolist(), float(np.median(errors[own]) / usual)))
+    return local
+
+
+def localised(
+    rows: Encoded, outputs: dict[str, Array], local: list[tuple[list[int], float]]
+) -> dict[str, Array]:
+    if not local:
+        return outputs
+    (distinct, which), factors = rows.distinct, {tuple(codes): factor for codes, factor in local}
+    own = np.array([factors.get(tuple(codes), 1) for codes in distinct.tolist()], np.float32)
+    return outputs | {"novelty": outputs["novelty"] / own[which]}
+
+
 def _sizes(encoder: Encoder) -> list[int]:
     return [
         math.prod(_JOINT),
@@ -65,8 +101,24 @@ def _sizes(encoder: Encoder) -> list[int]:
 
 
 def merge(summaries: Iterable[bytes], encoder: Encoder, *, guarded: bool) -> Array:
+    if encoder.temporal and guarded:
+        summaries = _vouched_for(list(summaries), sum(_sizes(encoder)))
     tally = tally_of(summaries, (sum(_sizes(encoder)),))
     return tally.guarded() if guarded else tally.total
+
+
+def _vouched_for(summaries: list[bytes], size: int) -> Iterator[bytes]:
+    """Without scores higher than two sites reach: a single one would set an incident threshold."""
+    sites = []
+    for summary in summaries:
+        with suppress(NoAnswerError):
+            sites.append(tally_of([summary], (size,)).total.astype(np.int64))
+    joints = [counts[: math.prod(_JOINT)].reshape(_JOINT) for counts in sites]
+    tops = [np.argwhere(joint).max(axis=0, initial=0) for joint in joints]
+    margin, error = vouching.highest(tops or [np.zeros(2, int)])
+    for counts, joint in zip(sites, joints, strict=True):
+        joint[margin + 1 :] = joint[:, error + 1 :] = 0
+        yield packed_counts(counts)
 
 
 def bins_of(rows: Encoded, encoder: Encoder) -> Array:
@@ -90,7 +142,10 @@ def usual_shares(profile: Profile | None, encoder: Encoder) -> list[Array]:
 
 
 def count(
-    encoder: Encoder, normal: Encoded, held_out: dict[str, Array] | None, errors: Array | None
+    encoder: Encoder,
+    normal: Encoded | None,
+    held_out: dict[str, Array] | None,
+    errors: Array | None,
 ) -> Array:
     """One site's part of the profile, from its normal rows and the model's outputs."""
     joint, by_error = np.zeros(_JOINT, np.int64), np.zeros(_JOINT[1], np.int64)
@@ -102,7 +157,8 @@ def count(
         np.add.at(joint, cells, 1)
     if errors is not None:
         np.add.at(by_error, np.searchsorted(ERROR_EDGES, errors), 1)
-    by_column = np.bincount(bins_of(normal, encoder).ravel(), minlength=sum(_sizes(encoder)[2:]))
+    bins = np.zeros(0, int) if normal is None else bins_of(normal, encoder).ravel()
+    by_column = np.bincount(bins, minlength=sum(_sizes(encoder)[2:]))
     return np.asarray(np.r_[joint.ravel(), by_error, by_column])
 
 
@@ -118,14 +174,16 @@ def profile_of(counts: Array | None, encoder: Encoder) -> Profile | None:
 def for_false_alarm_rate(profile: Profile, rate: float) -> Thresholds:
     """Thresholds at which the two alerts together fire on at most `rate` of new normal rows.
 
-    The classifier keeps its own decision unless that takes more than half of the allowance.
+    The classifier keeps its own decision unless that takes more than its share of the allowance.
     """
     joint = np.zeros(_JOINT)
     for margin_bin, error_bin, rows in profile.held_out:
         joint[margin_bin, error_bin] = rows
     allowed = max(rate * (joint.sum() + 1) - 1, 0)  # a new row is as likely as any to rank first
     has_novelty = joint[:, 1:].any()
-    margin_bin = _lowest_edge(joint.sum(axis=1), allowed / 2 if has_novelty else allowed)
+    margin_bin = _lowest_edge(
+        joint.sum(axis=1), allowed * (profile.classifier_share if has_novelty else 1)
+    )
     quiet = joint[: margin_bin + 1].sum(axis=0)
     error_bin = _lowest_edge(quiet, allowed - joint[margin_bin + 1 :].sum())
     return Thresholds(
@@ -149,9 +207,17 @@ def inflection(errors: Array) -> float | None:
     return float(values[(run - rise).argmax()])
 
 
-def thresholds_for(profile: Profile | None, settings: ThresholdSettings) -> Thresholds:
+def thresholds_for(
+    profile: Profile | None, settings: ThresholdSettings, *, over_time: bool = False
+) -> Thresholds:
+    """With `over_time`, for a site with no thresholds of its own, beside the temporal models."""
     if profile is None:
         return Thresholds()
+    if over_time and profile.held_out:
+        if rate := settings.allowed.false_alarm_rate:
+            return for_false_alarm_rate(profile, rate / 2)
+        highest = for_false_alarm_rate(profile, 0)
+        return Thresholds(highest.margin, highest.novelty and HEADROOM * highest.novelty)
     if settings.false_alarm_rate and profile.held_out:
         return for_false_alarm_rate(profile, settings.false_alarm_rate)
     errors = np.array(profile.errors)

@@ -9,8 +9,10 @@ from flwr.app import Message
 
 from clients import hosting
 from clients.dispatch import respond
+from clients.site import unpack_encoder
 from clients.state import unpack_state
 from gridids_flwr import wire
+from gridids_flwr.detection.calibration import at_site
 from gridids_flwr.detection.model_file import ModelFile
 from gridids_flwr.errors import RunError
 from gridids_flwr.exchange.messages import FLOWER_TRAIN, TRAIN_REQUEST
@@ -39,6 +41,12 @@ class OwnSite(StreamingGrid):
         config, index = box.config, box.member.number
         self._box, self._store = box, store
         data = str(box.folder / box.own.data) if box.own.data else None
+        if (agreed := unpack_state(store.state.site).encoder) and not unpack_encoder(
+            agreed
+        ).temporal:
+            config = config.with_keys(
+                split_by_time=False
+            )  # a run begun without history keeps its split
         # Bad data is refused now, and not in some round.
         self._holding = hosting.own_holding(config, index, data)
         remembered = Memory(store.path.with_suffix(".held-out")).recall(
@@ -81,6 +89,11 @@ class OwnSite(StreamingGrid):
         return reply(message, response.reply)
 
     def install(self, model: ModelFile, result: Result | None = None) -> None:
+        if model.temporal:
+            allowed = self._site.config.thresholds.allowed
+            model, notes = at_site(model, self._holding.history(), allowed)
+            for note in notes:
+                monitor.log("baseline", note=note)
         records = self._holding.test()
         records = records if len(records) >= FEWEST_TO_JUDGE else self._holding.training()
         records = records.take(

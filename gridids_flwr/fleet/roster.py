@@ -30,7 +30,8 @@ participation partition placement pull radius resume rounds sample-rate schedule
 server-momentum site-rows skew-correction split stragglers strategy test-share
 validation weight-decay""".split()
 # Boxes may be added and moved in the middle of a run.
-_NOT_OF_THE_RUN = ("preset", "sites", "edges", "clusters", "topology")
+_NOT_OF_THE_RUN: tuple[str, ...] = ("preset", "sites", "edges", "clusters", "topology")
+_NOT_OF_THE_RUN += ("budget", "split-by-time")  # they follow from which of the others were set
 
 
 class Record(msgspec.Struct, frozen=True, kw_only=True, rename="kebab", forbid_unknown_fields=True):

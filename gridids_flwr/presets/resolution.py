@@ -18,6 +18,7 @@ PRESET_FOLDER = Path(__file__).parent
 PRESETS = sorted(path.stem for path in PRESET_FOLDER.glob("*.toml"))
 _DATASET_KEYS = {
     **dict.fromkeys(own_keys(ColumnSettings), ("table",)),
+    **dict.fromkeys(("alerts-per-day", "budget", "split-by-time"), ("table",)),
     "labelling": ("msu-ornl",),
     "site-rows": SYNTHETIC,
 }
@@ -47,11 +48,14 @@ def resolve(given: Mapping[str, Any], *, strict: bool = True) -> Config:
             values.pop(key, None)
         user.pop(key, None)
     values = DEFAULTS | values
+    if values["dataset"] == "table":
+        values |= _for_times(preset["chosen"] | user)
     return Config.from_keys(values | _implied(values, user, pattern), tuple(user))
 
 
 def _read_preset(name: str, folder: Path, nesting: int) -> dict[str, dict[str, Any]]:
-    """A preset's keys under "", and those that hold only in gossip, under a server or privacy."""
+    """A preset's keys under "", and those that hold only in gossip, under a server or privacy.
+    Under "chosen" are all that come from the user's own files."""
     shipped = PRESET_FOLDER / f"{name.lower()}.toml"
     path = shipped if name.lower() in PRESETS else folder / Path(name).expanduser()
     if name.endswith(".toml") and not path.is_file():
@@ -69,12 +73,21 @@ def _read_preset(name: str, folder: Path, nesting: int) -> dict[str, dict[str, A
         own = {table: parsing.parse(values, path.parent) for table, values in tables.items()}
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
+    own["chosen"] = {} if path == shipped else {k: v for t in own.values() for k, v in t.items()}
     if "preset" not in own[""]:
         return own
     base = _read_preset(own[""].pop("preset"), path.parent, nesting - 1)
     return {
         table: {k: v for k, v in base[table].items() if k not in own[""]} | own[table]
         for table in own
+    }
+
+
+def _for_times(chosen: Mapping[str, Any]) -> dict[str, Any]:
+    """Where a table has times, a shipped preset's split and rate give way, and the user's stay."""
+    return {
+        "split-by-time": chosen.get("split-by-time", "split" not in chosen),
+        "budget": chosen.get("budget", "rows" if chosen.get("false-alarm-rate") else "incidents"),
     }
 
 

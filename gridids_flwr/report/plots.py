@@ -47,11 +47,11 @@ class Series:
     runs: Array  # (runs, points): the line is their mean, the band their range
 
 
-def _axes(left: float = 0.13, bottom: float = 0.15) -> Any:
+def axes_for(left: float = 0.13, bottom: float = 0.15) -> Any:
     return Figure(figsize=(5.4, 3.3)).add_axes((left, bottom, 0.97 - left, 0.96 - bottom))
 
 
-def _finish(axes: Any, name: str, caption: str) -> Plot:
+def finish(axes: Any, name: str, caption: str) -> Plot:
     text = io.StringIO()
     with warnings.catch_warnings(action="ignore"):  # of glyphs that the browser's fonts will supply
         FigureCanvasSVG(axes.figure).print_svg(
@@ -76,7 +76,7 @@ def lines(
     """A label with no series keeps its colour free, so that colours agree between plots."""
     if not any(series.values()):
         return None
-    axes = _axes()
+    axes = axes_for()
     for index, (label, line) in enumerate(series.items()):
         if line is None:
             continue
@@ -109,7 +109,7 @@ def lines(
     axes.grid(alpha=0.25)
     if len(series) > 1:
         axes.legend(frameon=False, fontsize=8)
-    return _finish(axes, name, caption)
+    return finish(axes, name, caption)
 
 
 def bars(
@@ -119,7 +119,7 @@ def bars(
     series: Mapping[str, Sequence[float]],
     x_label: str,
 ) -> Plot:
-    axes, thickness = _axes(left=0.28, bottom=0.22), 0.8 / len(series)
+    axes, thickness = axes_for(left=0.28, bottom=0.22), 0.8 / len(series)
     for index, (label, values) in enumerate(series.items()):
         places = np.arange(len(labels)) - 0.4 + thickness * (index + 0.5)
         style = {
@@ -136,13 +136,13 @@ def bars(
     axes.set_xlabel(x_label)
     if len(series) > 1:
         axes.figure.legend(frameon=False, fontsize=8, loc="lower right", ncols=len(series))
-    return _finish(axes, name, caption)
+    return finish(axes, name, caption)
 
 
 def confusion(name: str, caption: str, classes: Sequence[str], counts: Array) -> Plot:
     labels = [_short(label, 16) for label in classes]
     room = 0.012 * max(map(len, labels))
-    axes = _axes(left=0.11 + room, bottom=0.17 + 0.9 * room)
+    axes = axes_for(left=0.11 + room, bottom=0.17 + 0.9 * room)
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto", interpolation="none")
     if len(labels) <= 14:
@@ -161,12 +161,12 @@ def confusion(name: str, caption: str, classes: Sequence[str], counts: Array) ->
     axes.set_xticks(range(0, len(labels), step), labels[::step], rotation=35, ha="right")
     axes.set_yticks(range(0, len(labels), step), labels[::step])
     axes.set(xlabel="predicted", ylabel="true")
-    return _finish(axes, name, caption)
+    return finish(axes, name, caption)
 
 
 def attendance(name: str, caption: str, states: Array, labels: Sequence[str]) -> Plot:
     """`states` is (sites, rounds), each a position in `labels`."""
-    axes = _axes(bottom=0.24)
+    axes = axes_for(bottom=0.24)
     colours = ("#eeeeee", COLOURS[5], COLOURS[4], COLOURS[6], COLOURS[1])
     extent = (0.5, states.shape[1] + 0.5, len(states) - 0.5, -0.5)
     axes.imshow(
@@ -192,7 +192,7 @@ def attendance(name: str, caption: str, states: Array, labels: Sequence[str]) ->
         bbox_to_anchor=(0.45, -0.2),
         columnspacing=1,
     )
-    return _finish(axes, name, caption)
+    return finish(axes, name, caption)
 
 
 def graph(
@@ -202,7 +202,7 @@ def graph(
     links: Sequence[tuple[str, str]],
     marked: Sequence[str],
 ) -> Plot:
-    axes = _axes(left=0.03, bottom=0.03)
+    axes = axes_for(left=0.03, bottom=0.03)
     ends = np.array(
         [[places[start], places[end], (np.nan, np.nan)] for start, end in links]
     ).reshape(-1, 2)
@@ -224,4 +224,4 @@ def graph(
         )
     axes.margins(0.1)
     axes.axis("off")
-    return _finish(axes, name, caption)
+    return finish(axes, name, caption)

@@ -8,6 +8,9 @@ import msgspec
 
 from gridids_flwr import stored
 from gridids_flwr.files import DataFile, write_atomically
+from gridids_flwr.temporal.budget import Budget
+from gridids_flwr.temporal.events import EventScores
+from gridids_flwr.temporal.models import SharedModel
 
 
 @dataclass
@@ -69,6 +72,34 @@ class Scores:
     sites: list[float | None] = field(default_factory=list)
     files: dict[str, float] = field(default_factory=dict)
     mean_file_accuracy: float | None = None
+    events: EventScores | None = None  # as an operator counts, where the rows have times
+
+
+@dataclass(frozen=True)
+class Trace:
+    """One source's scores over time: in each of some hundred bins, the highest."""
+
+    name: str
+    dated: bool
+    times: list[float]
+    scores: list[float]  # against the threshold: above 1 is an alert
+    attacks: list[tuple[float, float]]
+
+
+@dataclass
+class OverTime:
+    """What was learned of how records follow each other."""
+
+    kinds: dict[str, str]  # of each column
+    gap: float  # seconds without an alert that end an incident
+    budget: Budget
+    notes: dict[str, list[str]] = field(default_factory=dict)  # by site
+    site_models: list[str] = field(default_factory=list)
+    traces: list[Trace] = field(default_factory=list)  # of the test rows
+
+    @classmethod
+    def of(cls, model: SharedModel, budget: Budget) -> OverTime:
+        return cls(dict(model.kinds), model.gap, budget)
 
 
 @dataclass(frozen=True)
@@ -99,6 +130,7 @@ class Result:
     distrusted: list[int] = field(default_factory=list)  # screened out in most of their rounds
     anomaly_threshold: float | None = None
     threshold_rows: int = 0
+    over_time: OverTime | None = None
     command: str = ""
     versions: dict[str, str] = field(default_factory=dict)
     seconds: float = 0.0

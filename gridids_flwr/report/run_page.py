@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from gridids_flwr.report import page, sections, words
+from gridids_flwr.report import page, sections, time_section, words
 from gridids_flwr.report.page import Section
 from gridids_flwr.report.result import Result
 from gridids_flwr.report.tables import Table
@@ -14,7 +14,9 @@ def write(result: Result, path: Path) -> None:
     rejected = [
         (str(r.round), str(site), why) for r in result.rounds for site, why in r.rejected.items()
     ]
+    events = result.test.events if result.test else None
     parts = [
+        *([time_section.section(result.over_time, events)] if result.over_time else []),
         sections.learning(groups),
         sections.by_class(groups),
         sections.by_site(groups),

@@ -28,6 +28,10 @@ class Budget:
     incidents_a_day: float | None = None
     false_alarm_rate: float | None = None  # counts records, and wins
 
+    @classmethod
+    def of(cls, counts: str, incidents_a_day: float | None, rate: float | None) -> Budget:
+        return cls(incidents_a_day, rate if counts == "rows" else None)
+
     def allowance(self, records: int, seconds: float) -> float:
         """The false incidents allowed in so many records over so long."""
         if self.false_alarm_rate:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gridids_flwr.arrays import Array
-from gridids_flwr.temporal.timeline import DAY, SHORTEST_GAP, episodes
+from gridids_flwr.temporal.timeline import SHORTEST_GAP, episodes
 
 EARLY = 1.0  # seconds by which an alert may precede an attack's recorded start
 
@@ -33,6 +33,7 @@ class EventScores:
     false_incidents: int
     days: float
     false_incidents_a_day: float | None
+    unit: str = "seconds"  # of starts, ends and delays; "records" where there is no clock
 
     @classmethod
     def of(cls, attacks: list[Attack], false_incidents: int, days: float) -> EventScores:
@@ -54,7 +55,9 @@ def labelled_events(times: Array, names: Array, gap: float) -> list[Event]:
     ]
 
 
-def score(times: Array, alerts: Array, events: Sequence[Event], gap: float) -> EventScores:
+def score(
+    times: Array, alerts: Array, events: Sequence[Event], gap: float, days: float
+) -> EventScores:
     """An attack is caught by an alert from 1 s before its start to `gap` after its end. All other
     alerts are false, and those within `gap` of each other are one incident.
 
@@ -73,6 +76,4 @@ def score(times: Array, alerts: Array, events: Sequence[Event], gap: float) -> E
     if slow:
         runs = np.cumsum(np.diff(moments, prepend=-np.inf) > gap)
         true = np.isin(runs, runs[true])
-    known = times[np.isfinite(times)]
-    days = float(np.ptp(known)) / DAY if len(known) else 0
     return EventScores.of(attacks, episodes(moments[~true], gap), days)

@@ -96,7 +96,7 @@ class Steps:
         """Which records, in the block's order, open a stream too many after `known` others."""
         opening = np.zeros(self.lasts[-1] + 1, bool)
         opening[self.rows(self.firsts[self.new])] = True
-        return opening & (known + opening.cumsum() > MAX_STREAMS)
+        return np.asarray(opening & (known + opening.cumsum() > MAX_STREAMS))
 
     def previous(self, name: str, values: Array) -> Array:
         """What the stream's record before had: NaN for its first."""

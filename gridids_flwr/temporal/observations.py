@@ -35,7 +35,7 @@ class Words:
         )
 
     def text(self, row: int) -> str:
-        return self.texts[self.codes[row]][:MAX_TEXT]
+        return self.texts[int(self.codes[row])][:MAX_TEXT]
 
     def __getitem__(self, rows: slice | Array) -> Words:
         return Words(self.texts, self.codes[rows], self.values[rows])

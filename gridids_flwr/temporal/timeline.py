@@ -67,7 +67,8 @@ def _latest(stamps: Array) -> Array:
 
 
 def lateness(times: Array) -> Array:
-    return np.nan_to_num(_latest(np.r_[np.full(_RECENT - 1, np.nan), times]) - times)
+    latest = _latest(np.r_[np.full(_RECENT - 1, np.nan), times])
+    return np.where(latest > times, latest - times, 0)
 
 
 def gap_of(elapsed: Array) -> float:

@@ -12,7 +12,7 @@ import numpy as np
 
 from gridids_flwr import wire
 from gridids_flwr.arrays import Array
-from gridids_flwr.data.encoding import cuts, histograms, pca
+from gridids_flwr.data.encoding import beside, cuts, histograms, pca
 from gridids_flwr.data.encoding.encoder import Encoder
 from gridids_flwr.data.encoding.histograms import Sums, tally_of
 from gridids_flwr.data.encoding.schema import agree_on_schema
@@ -21,9 +21,12 @@ from gridids_flwr.data.encoding.survey import Survey, survey
 from gridids_flwr.data.reading.records import Records, require
 from gridids_flwr.data.sets import msu_ornl
 from gridids_flwr.data.sets.catalogue import DATASETS
+from gridids_flwr.temporal import agreement as over_time
+from gridids_flwr.temporal.period import Period
 
 SURVEY, FIRST_COUNT, LAST_COUNT, BY_CLASS, MOMENTS, COMPONENT_RANGES, AGREED = 0, 1, 3, 4, 5, 6, 7
 MOST_COUNTS_BY_CLASS = 2_000_000
+NO_HISTORY = Period([])
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,7 @@ class Proposal:
     encoder: Encoder
     edges: list[Array] = field(default_factory=list)  # this pass's bins, for each column
     sites: int = 0  # how many summaries it was made from
+    temporal: bytes = b""  # the temporal models' proposal, until their passes are done
 
     @property
     def agreed(self) -> bool:
@@ -59,13 +63,30 @@ def _after_schema(schema: Encoder, settings: EncoderSettings, *, sites: int) -> 
     if settings.private:  # the public knots cost no privacy
         return Proposal(AGREED, schema, sites=sites)
     edges = [np.union1d(histograms.FIRST_EDGES, n.knots * n.precise) for n in schema.numbers]
-    return Proposal(FIRST_COUNT, schema, edges, sites)
+    return Proposal(FIRST_COUNT, schema, edges, sites, beside.first_proposal(schema, settings))
 
 
-def summarise(proposal: Proposal, rows: Records, settings: EncoderSettings, site: int = 0) -> bytes:
+def summarise(
+    proposal: Proposal,
+    rows: Records,
+    settings: EncoderSettings,
+    site: int = 0,
+    history: Period = NO_HISTORY,
+) -> bytes:
     """What one site says of its training rows in this pass."""
     if proposal.stage == SURVEY:
         return wire.pack(replace(survey(rows), site=site))
+    if not proposal.temporal:
+        return _counts(proposal, rows)
+    counts = None if _only_temporal(proposal) else _counts(proposal, rows)
+    return beside.summarise(counts, proposal.temporal, history)
+
+
+def _only_temporal(proposal: Proposal) -> bool:
+    return proposal.stage == BY_CLASS and not proposal.edges
+
+
+def _counts(proposal: Proposal, rows: Records) -> bytes:
     encoder = proposal.encoder
     require(rows.table, encoder.columns)
     values, _ = encoder.read_numbers(rows.table)
@@ -92,6 +113,32 @@ def summarise(proposal: Proposal, rows: Records, settings: EncoderSettings, site
 
 def advance(proposal: Proposal, summaries: Iterable[bytes], settings: EncoderSettings) -> Proposal:
     """The next proposal. A summary that is malformed is passed over."""
+    if not proposal.temporal:
+        return _advance(proposal, summaries, settings)
+    parts: list[bytes] = []
+    summaries = beside.set_aside(summaries, parts)
+    if _only_temporal(proposal):
+        following = replace(proposal, stage=_after_knots(settings), sites=len(list(summaries)))
+    else:
+        following = _advance(proposal, summaries, settings)
+    temporal = over_time.advance(wire.unpack(over_time.Proposal, proposal.temporal), parts)
+    encoder = following.encoder
+    if temporal.agreed:
+        learned = wire.pack(temporal.learned) if temporal.learned else b""
+        return replace(following, encoder=replace(encoder, temporal=learned), temporal=b"")
+    if proposal.stage == FIRST_COUNT:
+        fewer = beside.without_levels(encoder, temporal.model.kinds, settings)
+        pairs = zip(encoder.numbers, following.edges, strict=True)
+        edges = [own for number, own in pairs if number in fewer.numbers]
+        following = replace(following, encoder=fewer, edges=edges)
+    return replace(following, stage=proposal.stage + 1, temporal=wire.pack(temporal))
+
+
+def _after_knots(settings: EncoderSettings) -> int:
+    return MOMENTS if settings.encoder == "pca" else AGREED
+
+
+def _advance(proposal: Proposal, summaries: Iterable[bytes], settings: EncoderSettings) -> Proposal:
     encoder = proposal.encoder
     if proposal.stage == SURVEY:
         surveys = []
@@ -180,7 +227,7 @@ def _after_counts(
             for i in range(columns)
         ]
         return Proposal(BY_CLASS, encoder, edges, tally.sites)
-    return Proposal(MOMENTS if settings.encoder == "pca" else AGREED, encoder, sites=tally.sites)
+    return Proposal(_after_knots(settings), encoder, sites=tally.sites)
 
 
 def agree_alone(rows: Records, settings: EncoderSettings) -> Encoder:

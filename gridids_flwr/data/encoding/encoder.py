@@ -82,6 +82,7 @@ class Encoder:
     decisions: Decisions = field(default_factory=Decisions)  # none for a public schema
     class_shares: tuple[float, ...] = ()
     site_rows: float = 0.0  # a site's mean training rows; 0 where that is private
+    temporal: bytes = b""  # the process and sequence models, which sites agree on beside it
 
     @cached_property
     def hash(self) -> str:

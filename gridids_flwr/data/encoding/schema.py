@@ -91,6 +91,8 @@ def _of_table(sites: list[Survey], settings: ColumnSettings) -> Encoder:
             time=Counter(site.time for site in sites).most_common(1)[0][0],
             dates=cast(DateOrder | None, settings.dates),
             zone=settings.zone,
+            by_order=settings.time == "rows",
+            stream=tuple(listed(settings.stream)),
         ),
     )
 

@@ -12,7 +12,18 @@ class EncoderSettings(Settings):
     data: DataSettings
     defence: bool
     epsilon: float | None
+    split: str
+    split_by_time: bool
+    false_alarm_rate: float | None
+    alerts_per_day: float | None
+    budget: str
 
     @property
     def private(self) -> bool:
         return self.epsilon is not None
+
+    @property
+    def keeps_order(self) -> bool:
+        """Whether the training rows follow each other, so that they have a history."""
+        whole = self.split_by_time or self.data.test_data or self.split not in ("rows", "hash")
+        return bool(whole) and self.data.columns.time != "none"

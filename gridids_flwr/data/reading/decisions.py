@@ -14,6 +14,8 @@ class Decisions:
     time: tuple[str, ...] = ()  # the columns that give a record's time
     dates: DateOrder | None = None
     zone: str | None = None
+    by_order: bool = False  # history goes by the records' order, whatever their times
+    stream: tuple[str, ...] = ()  # the columns that name a record's stream; none: its addresses
 
     def with_role(self, *wanted: Role) -> list[str]:
         return [name for name, role in self.roles.items() if role in wanted]

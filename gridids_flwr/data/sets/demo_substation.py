@@ -4,13 +4,16 @@ Three feeder relays each publish their breaker's state, with the readings at tha
 two seconds. An operator's console polls a gateway.
 """
 
+import io
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
 import numpy as np
 import pyarrow as pa
+from pyarrow import csv
 
-from gridids_flwr.arrays import Array, Random
+from gridids_flwr.arrays import Array, Random, seeded
 
 START = datetime(2026, 3, 2, 8, tzinfo=UTC).timestamp()
 RELAYS = ("10.0.0.11", "10.0.0.12", "10.0.0.13")
@@ -55,6 +58,29 @@ def attacked_hour() -> Scenario:
     return Scenario(3600, 7200, (4100.0, 5300.0, 6500.0), attacks)
 
 
+def files(seed: int) -> Iterator[tuple[str, bytes]]:
+    """The demo's files. North has seen no fault, and so needs what the others have learned."""
+    for place, name in enumerate(("north", "south", "west")):
+        table = generate(normal_hour(faults=name != "north"), seeded(seed, "substation", place))
+        yield f"normal/{name}.csv", _as_csv(table.drop_columns("label"))
+    later = attacked_hour()
+    yield "later/north.csv", _as_csv(generate(later, seeded(seed, "attacked")))
+    starts, lengths = np.array([(start, ATTACKS[name]) for name, start in later.attacks]).T
+    events = {"start": _stamps(starts), "end": _stamps(starts + lengths), "name": list(ATTACKS)}
+    yield "events.csv", _as_csv(pa.table(events))
+
+
+def _as_csv(table: pa.Table) -> bytes:
+    plain = csv.WriteOptions(quoting_style="none", quoting_header="none")
+    csv.write_csv(table, text := io.BytesIO(), plain)
+    return text.getvalue()
+
+
+def _stamps(seconds: Array) -> pa.Array:
+    stamps = ((START + seconds) * 1000).round().astype("datetime64[ms]")
+    return pa.array(np.datetime_as_string(stamps, timezone="UTC"))
+
+
 def generate(scenario: Scenario, random: Random) -> pa.Table:
     """The messages in time order. The last column, `label`, is "normal" or the attack's name."""
     phases = random.uniform(0, 2 * np.pi, 3)
@@ -69,8 +95,7 @@ def generate(scenario: Scenario, random: Random) -> pa.Table:
         elif name == "flood":
             rows += [_command(start + i / 20, CONSOLE, "read", name) for i in range(300)]
     table = pa.Table.from_pylist(rows).sort_by("time")
-    stamps = ((START + table["time"].to_numpy()) * 1000).round().astype("datetime64[ms]")
-    return table.set_column(0, "time", pa.array(np.datetime_as_string(stamps, timezone="UTC")))
+    return table.set_column(0, "time", _stamps(table["time"].to_numpy()))
 
 
 def _command(time: float, source: str, function: str, label: str) -> Row:

@@ -4,6 +4,8 @@ import re
 from pathlib import Path
 from typing import cast
 
+import numpy as np
+
 from gridids_flwr.data.reading import label_column, looks, names, time_columns, whole_file
 from gridids_flwr.data.reading.block import Block
 from gridids_flwr.data.reading.reader import Expected, naming
@@ -33,10 +35,12 @@ def records(file: Block, settings: ColumnSettings, name: str = "") -> Records:
     candidates = [name for name in table.column_names if name not in named and name not in site]
     label, further = label_column.find(table, candidates, settings.label, [*kept, *ignored])
     dates = cast(DateOrder | None, settings.dates)
-    clock = Clock(
-        time_columns.find(table, named, [*kept, label or ""]), dates=dates, zone=settings.zone
-    )
+    told = [names.find(name, table.column_names) or name for name in settings.time_columns]
+    found = told or time_columns.find(table, named, [*kept, label or ""])
+    clock = Clock(found, dates=dates, zone=settings.zone)
     times = clock.read(table)
+    if told and set(told) <= set(table.column_names) and np.isnan(times.seconds).all():
+        raise InputError(f"--time {settings.time}: that holds no time that can be read")
 
     roles = (
         named | dict.fromkeys(clock.columns, Role.TIME) | dict.fromkeys(further, Role.SECOND_LABEL)
@@ -44,6 +48,9 @@ def records(file: Block, settings: ColumnSettings, name: str = "") -> Records:
     for column in kept:
         if roles.get(column) is not Role.SERVICE_PORT:
             roles[column] = looks.type_of(table[column])
+    for column in table.column_names:  # a stream's name is an address, and stays at its site
+        if names.find(column, listed(settings.stream)) and column not in (*named, *kept):
+            roles[column] = Role.ID
     roles |= dict.fromkeys(site, Role.SITE) | dict.fromkeys(ignored, Role.IGNORED)
     roles |= {label: Role.LABEL} if label else {}
     roles = {
@@ -68,7 +75,8 @@ def _by_looks(file: Block, column: str, times: Times) -> Role:
 def check_named_columns(parts: list[Records], settings: ColumnSettings) -> None:
     """Refuse a column named by an option that no file has."""
     columns = [name for part in parts for name in part.table.column_names]
-    for name in (*listed(settings.ignore), *listed(settings.keep), *listed(settings.site_column)):
+    options = settings.ignore, settings.keep, settings.site_column, settings.stream
+    for name in (*settings.time_columns, *(name for option in options for name in listed(option))):
         if not names.find(name, columns):
             raise unknown("column", name, columns)
     if (

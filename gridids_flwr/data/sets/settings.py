@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from gridids_flwr.keys import Settings, key
+from gridids_flwr.keys import Settings, key, listed
 
 SYNTHETIC = ("demo-meters", "demo-pmu")
 
@@ -19,6 +19,14 @@ class ColumnSettings(Settings):
         None, "How to read 03/04/2026, if no date shows it", choices=("day-first", "month-first")
     )
     zone: str | None = key(None, "The time zone of stamps that name none, such as Europe/Berlin")
+    time: str | None = key(
+        None, "A table's time column; 'rows' to go by their order; 'none' to judge each alone"
+    )
+    stream: str | None = key(None, "The columns that name a record's stream; addresses if unset")
+
+    @property
+    def time_columns(self) -> list[str]:
+        return [] if self.time in ("rows", "none") else listed(self.time)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,6 +2,7 @@
 
 import math
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -15,10 +16,11 @@ from gridids_flwr.data.reading.roles import Role
 from gridids_flwr.data.sets import own_table
 from gridids_flwr.data.sets.catalogue import DATASETS, generate_in_parts, locate
 from gridids_flwr.data.sets.settings import DataSettings
-from gridids_flwr.data.splitting import digests, splits
+from gridids_flwr.data.splitting import digests, splits, stretches
 from gridids_flwr.data.splitting.settings import SplitSettings
 from gridids_flwr.errors import InputError
 from gridids_flwr.files import DataFile, sha256_of
+from gridids_flwr.temporal.period import end_of
 
 TRAIN, VALIDATION, TEST = 0, 1, 2
 _loading = threading.Lock()
@@ -32,6 +34,8 @@ class Corpus:
     owners: Array  # each row's site; -1 for a test row that belongs to none
     site_names: list[str]
     unshared: list[str]  # columns that only some files have
+    split: str = "rows"  # as it was made
+    dealt: bool = False  # at random, so that no site's rows follow each other
 
     @cached_property
     def origins(self) -> Array:
@@ -47,6 +51,11 @@ class Corpus:
 
     def training_rows(self, site: int) -> Records:
         return self.rows.take(self._by_site[site])
+
+    def stretches(self, site: int | None) -> list[Array]:
+        """The positions of a site's unbroken runs of training rows; with no `site`, of all."""
+        own = np.broadcast_to(site is None or self.owners == site, len(self.use))
+        return stretches.of(own, self.use == TRAIN, self.origins, by_time=self.split == "time")
 
     def used_for(self, use: int) -> Records:
         return self.rows.take(np.flatnonzero(self.use == use))
@@ -68,6 +77,22 @@ class Holding:
         own = self.site is None or self.corpus.owners == self.site
         return self.corpus.rows.take(np.flatnonzero((self.corpus.use == TEST) & own))
 
+    def history(self) -> list[Records]:
+        """The training rows in unbroken runs. Rows that were dealt at random are one plant's, and
+        site 0 has their history."""
+        runs = [] if self.corpus.dealt and self.site else self._stretches
+        return list(map(self.corpus.rows.take, runs))
+
+    def at_the_end(self, not_normal: Callable[[cells.Column], Array]) -> Array:
+        """Which training rows are in the end of their history, from which thresholds come."""
+        rows = np.concatenate(self._stretches)
+        late = np.arange(len(rows)) >= end_of(not_normal(self.corpus.rows.labels.take(rows)))
+        return late if self.site is None else late[self.corpus.owners[rows] == self.site]
+
+    @property
+    def _stretches(self) -> list[Array]:
+        return self.corpus.stretches(None if self.corpus.dealt else self.site)
+
     def kept_for_thresholds(self, drawn: Array) -> Array:
         """The training rows that set thresholds. A box may recall an earlier draw."""
         return drawn
@@ -76,8 +101,12 @@ class Holding:
 def load(data: DataSettings, settings: SplitSettings) -> Corpus:
     """A simulation's records, dealt to its sites."""
     corpus = load_own(data, settings, 0)
-    owners, site_names = _deal(corpus, data, settings)
-    return replace(corpus, owners=owners, site_names=site_names)
+    several_files = len(np.unique(corpus.origins[corpus.use == TRAIN])) > 1
+    usual = "files" if several_files and settings.dataset == "table" else "iid"
+    partition = settings.partition or ("column" if data.columns.site_column else usual)
+    owners, site_names = _deal(corpus, partition, data, settings)
+    dealt = partition in ("iid", "dirichlet")
+    return replace(corpus, owners=owners, site_names=site_names, dealt=dealt)
 
 
 def load_own(data: DataSettings, settings: SplitSettings, first_file: int) -> Corpus:
@@ -95,14 +124,39 @@ def load_own(data: DataSettings, settings: SplitSettings, first_file: int) -> Co
             rows, unshared = _generated(data.dataset, count, settings.seed), []
             sources = [DataFile(f"{data.dataset} (synthetic)", "", len(rows))]
     ends = np.cumsum([source.rows for source in sources])
-    hashed = settings.split == "hash"
-    parts = np.split(
-        row_digests(rows, data.dataset) if hashed else label_ids(rows.labels), ends[:-1]
-    )
     own = len(sources) - len(tests)
+    settings = _with_times_known(settings, rows, ends[:own], tested=bool(tests))
+    if settings.split == "hash":
+        basis = row_digests(rows, data.dataset)
+    else:
+        basis = _order(rows, settings) if settings.split == "time" else label_ids(rows.labels)
+    parts = np.split(basis, ends[:-1])
     uses = _split(parts[:own], settings, first_file, tested=bool(tests))
     use = np.concatenate(uses + [np.full(len(part), TEST) for part in parts[own:]]).astype(np.int8)
-    return Corpus(rows, sources, use, np.zeros(len(use), np.int64), ["site 0"], unshared)
+    return Corpus(
+        rows, sources, use, np.zeros(len(use), np.int64), ["site 0"], unshared, settings.split
+    )
+
+
+def _order(rows: Records, settings: SplitSettings) -> Array:
+    return np.arange(len(rows), dtype=float) if settings.time == "rows" else rows.times.seconds
+
+
+def _with_times_known(
+    settings: SplitSettings, rows: Records, ends: Array, *, tested: bool
+) -> SplitSettings:
+    """Records with times are split by them, unless that would lose a class from training."""
+    if settings.split != "time" and not (settings.split_by_time and settings.time != "none"):
+        return settings
+    parts = np.split(_order(rows, settings), ends)[:-1]
+    timed = not any(np.isnan(part).all() for part in parts)
+    if settings.split == "time" and not timed:
+        raise InputError("split=time needs times in every file; name them with --time")
+    if settings.split == "time" or not timed:
+        return settings
+    held = np.concatenate([splits.latest(part, settings.test_share) for part in parts])
+    lost = not tested and splits.loses_a_class(label_ids(rows.labels[: len(held)]), held)
+    return replace(settings, split="blocks" if lost else "time")
 
 
 def row_digests(rows: Records, dataset: str) -> Array:
@@ -163,7 +217,7 @@ def hold_out(
 ) -> Array:
     """A mask of `share` of the rows, drawn in the way of the run's split."""
     random = seeded(settings.seed, purpose, *where)
-    if settings.split == "blocks":
+    if settings.split in ("blocks", "time"):
         return splits.blocks(labels, share, random)
     return splits.random_rows(len(labels), share, random)
 
@@ -178,7 +232,7 @@ def label_ids(labels: cells.Column) -> Array:
 def _split(
     parts: list[Array], settings: SplitSettings, first_file: int, *, tested: bool
 ) -> list[Array]:
-    """Each file's uses, from its rows' labels or, for `split=hash`, their digests."""
+    """Each file's uses, from its rows' labels or, for those splits, their digests or times."""
     whole_files = splits.random_rows(
         len(parts), settings.test_share, seeded(settings.seed, "files")
     )
@@ -188,6 +242,8 @@ def _split(
     def held(part: Array, share: float, purpose: str, position: int) -> Array:
         if settings.split == "hash":
             return splits.by_hash(part, share, seeded(settings.seed, purpose))
+        if settings.split == "time":
+            return splits.latest(part, share)
         return hold_out(part, share, settings, purpose, first_file + position)
 
     uses = []
@@ -203,11 +259,10 @@ def _split(
     return uses
 
 
-def _deal(corpus: Corpus, data: DataSettings, settings: SplitSettings) -> tuple[Array, list[str]]:
+def _deal(
+    corpus: Corpus, partition: str, data: DataSettings, settings: SplitSettings
+) -> tuple[Array, list[str]]:
     training = corpus.use == TRAIN
-    several_files = len(np.unique(corpus.origins[training])) > 1
-    usual = "files" if several_files and settings.dataset == "table" else "iid"
-    partition = settings.partition or ("column" if data.columns.site_column else usual)
     if partition == "files":
         return _by_group(
             corpus.origins, [Path(source.name).name for source in corpus.sources], training

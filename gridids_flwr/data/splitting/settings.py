@@ -11,7 +11,10 @@ class SplitSettings(Settings):
     split: str = key(
         "rows",
         "How test rows are held out",
-        choices=("rows", "blocks", "files", "official", "hash"),
+        choices=("rows", "blocks", "time", "files", "official", "hash"),
+    )
+    split_by_time: bool = key(
+        False, "Use split=time where times allow it; true for a table unless you set split"
     )
     test_share: float = key(0.2, "The share of rows held out for testing", within="[0, 1)")
     validation: float = key(0.0, "The share of training rows held out to tune on", within="[0, 1)")
@@ -24,6 +27,7 @@ class SplitSettings(Settings):
     dataset: str
     sites: int
     seed: int
+    time: str | None
 
     def conflicts(self) -> Iterator[str]:
         if self.split == "official" and self.dataset != "nsl-kdd":

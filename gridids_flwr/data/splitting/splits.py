@@ -31,6 +31,22 @@ def blocks(labels: Array, share: float, random: Random) -> Array:
     return held
 
 
+def latest(seconds: Array, share: float) -> Array:
+    """A mask of the latest `share` of the rows. One with no time stands with the row before it."""
+    known = np.maximum.accumulate(~np.isnan(seconds) * np.arange(len(seconds)))
+    order = np.argsort(np.nan_to_num(seconds[known], nan=-np.inf), kind="stable")
+    held = np.zeros(len(seconds), bool)
+    held[order[len(order) - math.ceil(len(order) * share - 1e-9) :]] = True
+    return held
+
+
+def loses_a_class(labels: Array, held: Array) -> bool:
+    """Whether training keeps under a quarter of some class, or its largest is never tested."""
+    every, kept = np.bincount(labels), np.bincount(labels, ~held)
+    untested = held.any() and kept.max() == every[kept.argmax()]
+    return bool((4 * kept < every).any() or untested)
+
+
 def iid(count: int, sites: int, random: Random) -> Array:
     """Each row's site, in equal shares."""
     return random.permutation(count) % sites

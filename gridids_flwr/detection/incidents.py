@@ -1,0 +1,228 @@
+"""From the verdicts of a model with history to incidents: one an attack, whichever models fire."""
+
+import math
+import time
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from gridids_flwr.arrays import Array
+from gridids_flwr.data.reading import cells, names
+from gridids_flwr.data.reading.block import Block
+from gridids_flwr.data.reading.records import by_key
+from gridids_flwr.data.reading.roles import Role
+from gridids_flwr.data.reading.times import Times
+from gridids_flwr.detection import alerts
+from gridids_flwr.detection.alerts import ANOMALY, ENDS, MAX_TEXT, Alert, Deduplicator
+from gridids_flwr.detection.detector import Detector, Verdicts
+from gridids_flwr.detection.explain import Explainer
+from gridids_flwr.temporal.findings import Reason
+from gridids_flwr.temporal.scoring import bits
+
+MAX_OPEN = 32
+MAX_PAIRS = 1024  # of source and target in one incident; further records are only counted
+MAX_REASONS = 8
+MAX_COLUMNS = 6
+TIMELESS_ROWS = 10  # between two alerts of one incident, where records have no time
+# What these checks notice is the plant's or the network's, whoever's record it shows on.
+_OF_NOBODY = bits("process", "signal", "frozen", "missing", "silence", "streams")
+
+
+class _Hit(NamedTuple):
+    """One record's alert."""
+
+    row: int  # in the source, from 1
+    fired: int
+    elapsed: float
+    moment: float
+    stamp: float  # its true time, or else the time of reading
+    confidence: float
+    novelty: float
+    kind: str
+    pair: tuple[str, ...]
+    port: str
+
+    @property
+    def general(self) -> bool:
+        return bool(self.fired & _OF_NOBODY) or not any(self.pair)
+
+
+@dataclass(slots=True)
+class _Incident:
+    alert: Alert
+    latest: _Hit
+    start: float  # by its records' own times
+    end: float
+    touched: float = 0.0  # by this machine's clock, like the next
+    sent: float | None = None
+    general: bool = False
+    addresses: set[str] = field(default_factory=set)
+    pairs: dict[tuple[str, ...], None] = field(default_factory=dict)
+    ports: dict[str, None] = field(default_factory=dict)
+    kinds: Counter[str] = field(default_factory=Counter)
+    causes: set[object] = field(default_factory=set)
+    reasons: dict[Reason, None] = field(default_factory=dict)
+
+    def add(self, hit: _Hit, now: float) -> bool:
+        """Whether this alert has a new cause, which is worth explaining."""
+        alert, self.latest, self.touched = self.alert, hit, now
+        alert.count += 1
+        alert.first, alert.last = min(alert.first, hit.stamp), max(alert.last, hit.stamp)
+        alert.confidence = max(alert.confidence, hit.confidence)
+        alert.novelty = max(alert.novelty, hit.novelty)
+        self.start, self.end = min(self.start, hit.moment), max(self.end, hit.moment)
+        self.general |= (general := hit.general)
+        self.kinds[hit.kind] += 1
+        if hit.pair not in self.pairs and any(hit.pair):
+            if len(self.pairs) < MAX_PAIRS:
+                self.pairs[hit.pair] = None
+                self.addresses.update(filter(None, hit.pair))
+            else:
+                alert.unlisted += 1
+        if hit.port and len(self.ports) < MAX_PAIRS:
+            self.ports[hit.port] = None
+        if len(self.causes) >= MAX_REASONS:
+            return False
+        known = len(self.causes)
+        self.causes.add((hit.fired, hit.kind, general or hit.pair))
+        return len(self.causes) > known
+
+    @property
+    def has_news(self) -> bool:
+        return self.sent is None or self.sent < self.touched
+
+    def report(self) -> Alert:
+        """All that is known so far, under the id of its first row."""
+        named = [kind for kind, _ in self.kinds.most_common() if kind != ANOMALY] or [ANOMALY]
+        reasons = list(self.reasons)[:MAX_REASONS]
+        columns = dict.fromkeys(name for reason in reasons for name in reason.columns)
+        update, self.sent = self.sent is not None, self.touched
+        return msgspec.structs.replace(
+            self.alert,
+            kind=named[0],
+            other_kinds=tuple(named[1:]),
+            reasons=tuple(reason.text for reason in reasons),
+            columns=list(columns)[:MAX_COLUMNS],
+            pairs=tuple(self.pairs),
+            ports=tuple(self.ports) if len(self.ports) > 1 else (),
+            update=update,
+        )
+
+
+class Incidents:
+    """An alert joins an incident that had one within `window` seconds, if they share an address
+    or either is nobody's own. With a window of 0, each alert stands alone."""
+
+    def __init__(self, detector: Detector, window: float, gap: float) -> None:
+        self._detector, self._explainer = detector, Explainer(detector)
+        self._window = window and max(window, 2 * gap)
+        self._kinds, self._unreadable = alerts.kinds_of(detector), Deduplicator(detector, window)
+        self._open: list[_Incident] = []
+        self._rows = 0
+
+    def add(
+        self, block: Block, times: Times, time_columns: Sequence[str], verdicts: Verdicts
+    ) -> list[Alert]:
+        """The incidents that are over after these rows."""
+        assert verdicts.over_time
+        broken = replace(verdicts, alerts=verdicts.unreadable)
+        ready, now = self._unreadable.add(block, times, time_columns, broken), time.time()
+        judged, readable = verdicts.over_time, np.flatnonzero(~verdicts.unreadable)
+        places = np.flatnonzero(verdicts.alerts[readable])
+        rows, over, unexplained = readable[places], [], []
+        context = alerts.context_of(block, rows, time_columns)
+        if context.keys().isdisjoint(ENDS) and "source" in judged.records.addresses:  # by --stream
+            context[ENDS[0]] = [
+                judged.records.address("source", place) for place in places.tolist()
+            ]
+        blank, dated = [""] * len(rows), times.dated[rows]
+        facts = (
+            *(self._rows + rows + 1, judged.fired[places], judged.elapsed[places]),
+            *(judged.records.times[places], np.where(dated, times.seconds[rows], now)),
+            *(verdicts.confidence[rows], verdicts.novelty[rows].astype(float).round(3)),
+            self._kinds[verdicts.classes[rows]],
+        )
+        pairs = zip(*(context.get(role, blank) for role in ENDS), strict=True)
+        ports = context.get(Role.SERVICE_PORT, blank)
+        for index, hit in enumerate(
+            map(_Hit, *(f.tolist() for f in facts), pairs, ports, strict=True)
+        ):
+            over += self._close(hit.elapsed, hit.row)
+            if not (incident := self._open_to(hit)):
+                own = {role: texts[index] for role, texts in context.items() if texts[index]}
+                first = Alert(
+                    hit.row, hit.kind, 0, 0, hit.stamp, hit.stamp, bool(dated[index]), own, count=0
+                )
+                self._open.append(incident := _Incident(first, hit, hit.moment, hit.moment))
+            if incident.add(hit, now):
+                unexplained.append((incident, index))
+        chosen = [index for _, index in unexplained]
+        said = self._reasons(block, verdicts, rows[chosen], places[chosen])
+        for (incident, _), reasons in zip(unexplained, said, strict=True):
+            incident.reasons |= dict.fromkeys(reasons)
+        self._rows += len(block.table)
+        if len(judged.elapsed):
+            over += self._close(float(judged.elapsed[-1]), self._rows)
+        return ready + [incident.report() for incident in over if incident.has_news]
+
+    def _open_to(self, hit: _Hit) -> _Incident | None:
+        if len(self._open) >= MAX_OPEN:  # so many at once are one flood
+            return self._open[-1]
+        for incident in reversed(self._open):
+            # A record that was written late may belong to a much earlier time.
+            apart = (
+                incident.start - hit.moment > self._window
+                or hit.moment - incident.end > self._window
+            )
+            related = incident.general or hit.general or not incident.addresses.isdisjoint(hit.pair)
+            if related and not apart:
+                return incident
+        return None
+
+    def _close(self, elapsed: float, row: int) -> list[_Incident]:
+        over, still = list[_Incident](), list[_Incident]()
+        for incident in self._open:
+            latest = incident.latest
+            timeless = math.isnan(latest.moment) and row - latest.row > TIMELESS_ROWS
+            ended = not self._window or timeless or elapsed - latest.elapsed > self._window
+            (over if ended else still).append(incident)
+        self._open = still
+        return over
+
+    def _reasons(
+        self, block: Block, verdicts: Verdicts, rows: Array, places: Array
+    ) -> list[list[Reason]]:
+        assert verdicts.over_time
+        said, columns = list(map(verdicts.over_time.reasons, places.tolist())), by_key(block.table)
+        alone = np.flatnonzero(verdicts.by_row[rows])
+        for index, heaviest in zip(
+            alone, self._explainer.columns(verdicts, rows[alone]), strict=True
+        ):
+            row, kind = rows[index], self._kinds[verdicts.classes[rows[index]]]
+            values = [
+                f"{name} {cells.as_text(column[row : row + 1])[0].as_py()[:MAX_TEXT] or 'blank'}"
+                for name in heaviest
+                if (column := columns.get(names.key(name))) is not None
+            ]
+            like = "unlike any normal one" if kind == ANOMALY else f"like those labelled {kind}"
+            text = f"the record is {like}" + f", above all in {', '.join(values)}" * bool(values)
+            said[index].append(Reason(text, tuple(heaviest)))
+        return said
+
+    def on_idle(self) -> list[Alert]:
+        """In a live stream an incident goes out at once, and again, under the same id, after each
+        window in which it has grown."""
+        now, ready = time.time(), self._unreadable.on_idle()
+        for incident in self._open:
+            if incident.has_news and now - (incident.sent or -math.inf) >= self._window:
+                ready.append(incident.report())
+        self._open = [i for i in self._open if i.has_news or now - i.touched < self._window]
+        return ready
+
+    def finish(self) -> list[Alert]:
+        over, self._open = self._open, []
+        return self._unreadable.finish() + [i.report() for i in over if i.has_news]
