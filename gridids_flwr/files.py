@@ -27,22 +27,22 @@ def write_atomically(
     path: Path, content: bytes | str | Iterator[bytes], *, secret: bool = False
 ) -> None:
     """Replace `path` whole, or leave it as it was."""
-    draft = None
+    partial = None
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
+        descriptor, partial = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
         with open(descriptor, "wb") as file:
             content = content.encode() if isinstance(content, str) else content
             file.writelines([content] if isinstance(content, bytes) else content)
             file.flush()
             os.fsync(descriptor)
-        os.chmod(draft, 0o600 if secret else 0o644)
-        os.replace(draft, path)
+        os.chmod(partial, 0o600 if secret else 0o644)
+        os.replace(partial, path)
     except OSError as error:
         raise RunError(f"cannot write {path}: {error.strerror}") from error
     finally:
-        if draft:
-            Path(draft).unlink(missing_ok=True)
+        if partial:
+            Path(partial).unlink(missing_ok=True)
 
 
 def sha256_of(path: Path) -> str:
