@@ -100,7 +100,7 @@ def classify(words: Column) -> tuple[Array, Array]:
     tests = {
         Kind.BLANK: to_numpy(pc.is_in(rest, pa.array(MISSING))),
         Kind.QUALITY: matches(_QUALITY),
-        Kind.WORD: ~matches(r"\d"),
+        Kind.WORD: ~matches(r"\pN"),
         Kind.FORMATTED: matches(_FORMATTED) & ~matches(_DOTTED_ADDRESS),
         Kind.WITH_UNIT: matches(_WITH_UNIT),
     }
@@ -122,6 +122,12 @@ def as_words(column: Column) -> tuple[Column, Array]:
 def counted_words(column: Column) -> dict[str, int]:
     words, positions = as_words(column)
     return dict(zip(words.to_pylist(), np.bincount(positions).tolist(), strict=True))
+
+
+def follows(column: Column, groups: Array) -> bool:
+    """Whether each group, numbered as `as_words` does it, always has the same cell."""
+    pairs = groups.astype(np.int64) * len(groups) + as_words(column)[1]
+    return bool(len(np.unique(pairs)) == groups.max(initial=-1) + 1)
 
 
 def label_word(text: str) -> str:

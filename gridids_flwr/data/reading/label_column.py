@@ -4,7 +4,6 @@ import re
 from collections.abc import Collection, Sequence
 from enum import IntEnum
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -16,15 +15,18 @@ _LABEL = re.compile(
     r"((?!.*(flow|mpls)label)\w*label|marker|class|attack|isattack|attack(cat|category|type|name|class)"
     r"|(is)?malicious|groundtruth)\d?"
 )
-_HINT = re.compile(
-    r".*(attack|anomal|malicious|intrusion|benign|(?<!flow)(?<!mpls)label|(?<![a-z])lable).*"
-    r"|(is)?(att|atk)(flag|type|id)?|(is)?(ab)?normal(flag)?|difficulty"
+_FLAG = re.compile(  # with a 0 or 1 in it, this can be nothing but a label
+    r".*(attack|malicious|(?<!flow)(?<!mpls)label).*|lable.*|(is|has)?(att|atk|anomaly|anomalous"
+    r"|intrusion|(ab)?normal|benign|malware|tampered|compromised|spoofed|injected)(flag)?"
 )
+_HINT = re.compile(f"{_FLAG.pattern}|.*(anomal|intrusion|benign).*|(att|atk)(type|id)|difficulty")
 _COMMON = "type|category|subcategory|target|outcome|result|threat|y"
 _COMMON_WITH_WORDS = re.compile(
     f"{_COMMON}|status|state|event(type)?|condition|scenario|tag|verdict|truth|classification|flag"
 )
-_COMMON_WITH_FLAGS = re.compile("target|outcome|result|threat|y|verdict|truth|classification")
+_COMMON_WITH_FLAGS = re.compile(
+    "target|outcome|result|threat|y(true)?|gt|verdict|truth|classification"
+)
 _ATTACK = re.compile(
     "attack|malicious|anomal|abnormal|intrusion|^d?dos|scan$|flood|inject|replay|spoof|mitm|probe"
     "|exploit|botnet|bruteforce|^fdia?$|tamper|malware|backdoor|masquerad|recon(naissance)?$"
@@ -59,7 +61,7 @@ def find(
         name
         for name, standing in standings.items()
         if standing >= _Standing.SUSPECT
-        or (standing and label and _follows(table[name], table[label]))
+        or (standing and label and cells.follows(table[name], cells.as_words(table[label])[1]))
     ]
     return label, [name for name in further if name != label]
 
@@ -85,7 +87,8 @@ def _standing(name: str, column: Column) -> _Standing:
     key = names.key(name)
     if _LABEL.fullmatch(key):
         return _Standing.CALLED_LABEL if key == "label" else _Standing.NAMED
-    hinted = bool(_HINT.fullmatch(key))
+    # Suricata's anomaly.* fields tell of a packet that broke its protocol.
+    hinted = bool(_HINT.fullmatch(key)) and not name.startswith("anomaly.")
     if cells.is_numeric(column) and not hinted and not _COMMON_WITH_FLAGS.fullmatch(key):
         return _Standing.NONE
     if (
@@ -97,11 +100,8 @@ def _standing(name: str, column: Column) -> _Standing:
     words = {labels.key(word) for word in written.to_pylist() if not labels.is_blank(word)}
     benign = words.intersection(labels.BENIGN_WORDS)
     attacks = {word for word in words - benign if _ATTACK.search(word)}
-    if (
-        (benign and attacks)
-        or "benign" in words
-        or (hinted and (benign or (words and words <= _FLAGS)))
-    ):
+    flags = words and words <= _FLAGS and _FLAG.fullmatch(key)
+    if flags or "benign" in words or (benign and (attacks or hinted)):
         return _Standing.LIKELY
     if hinted:  # a score or a rate is a measurement
         return (
@@ -116,12 +116,6 @@ def _standing(name: str, column: Column) -> _Standing:
     in_words = (benign or attacks) and _COMMON_WITH_WORDS.fullmatch(key)
     in_flags = words <= _FLAGS and _COMMON_WITH_FLAGS.fullmatch(key)
     return _Standing.POSSIBLE if len(words) > 1 and (in_words or in_flags) else _Standing.NONE
-
-
-def _follows(column: Column, label: Column) -> bool:
-    """Whether each label always goes with the same value."""
-    values, classes = cells.as_words(column)[1], cells.as_words(label)[1].astype(np.int64)
-    return len(np.unique(classes * (values.max() + 1) + values)) == classes.max() + 1
 
 
 def read(name: str, column: Column, normal: Sequence[str]) -> Column:

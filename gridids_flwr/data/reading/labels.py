@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from functools import lru_cache
+from unicodedata import normalize
 
 import numpy as np
 
@@ -31,7 +32,7 @@ _PLACEHOLDER = re.compile(
 @lru_cache(maxsize=4096)
 def key(label: str) -> str:
     """What is left of a label without its case, spaces and punctuation."""
-    word = label.strip().casefold()
+    word = normalize("NFKC", label).strip().casefold()
     if number := re.fullmatch(r"(?:\+|(-))?(\d+)(?:\.0*)?", word):
         return "".join(number.groups(""))
     return re.sub(r"(?<=\d)([\W_])[\W_]*(?=\d)|[\W_]+", lambda m: "." if m[1] else "", word) or word

@@ -1,12 +1,13 @@
 """Recognising a historian's long form, with a line for each tag and time, and ordering it."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from gridids_flwr.data.reading import cells, label_column, names, roles, time_columns
 from gridids_flwr.data.reading.block import MAX_COLUMNS, Block, joined
@@ -15,10 +16,10 @@ from gridids_flwr.data.reading.times import Clock
 from gridids_flwr.errors import InputError
 
 _TAG = re.compile(
-    "(pi)?(tag|point|signal|sensor|variable|item|node|channel|metric|parameter|attribute|field)"
+    "(pi)?(tag|point|device|asset|signal|sensor|variable|item|node|channel|metric|parameter|attribute|field)"
     "(name|id|path)?|name|measurement"
 )
-_VALUE = re.compile("(tag|point|float|numeric|raw)?(value|val|reading)")
+_VALUE = re.compile("(tag|point|device|asset|float|numeric|raw)?(value|val|reading)")
 _QUALITY = re.compile(r"\w*(quality|status)\w*|flags?|isgood|good")
 _FEWEST_SORTED = 12
 _REMARK = re.compile(
@@ -29,7 +30,7 @@ _REMARK = re.compile(
 
 @dataclass(frozen=True)
 class LongForm:
-    tag: str
+    tag: tuple[str, ...]  # together, as with a device and a signal
     value: str
     time: tuple[str, ...]
     quality: tuple[str, ...]
@@ -37,30 +38,43 @@ class LongForm:
 
     @property
     def note(self) -> str:
-        return f"long form, read as one column for each {self.tag} (--keep {self.tag} stops that)"
+        tag = " and ".join(self.tag)
+        undo = f"train with --keep {self.value} to read each line alone"
+        return f"long form, read as one column for each {tag} ({undo})"
+
+    def tags(self, table: pa.Table) -> cells.Column:
+        parts = map(cells.as_text, table.select(self.tag).columns)
+        return pc.utf8_trim_whitespace(pc.binary_join_element_wise(*parts, " "))
 
     def require(self, block: Block) -> None:
-        for name in {self.tag, self.value, *self.time} - set(block.table.column_names):
+        for name in {*self.tag, self.value, *self.time} - set(block.table.column_names):
             raise InputError(f"line {block.lines[0]}: column {name!r} is gone; split the file here")
 
 
-def recognise(table: pa.Table) -> LongForm | None:
-    """None if some column would be lost: then each line is a record of its own."""
+def recognise(table: pa.Table, inputs: Sequence[str]) -> LongForm | None:
+    """None if each line is a record of its own: if widening would lose a column, or if the
+    columns of tags and values are themselves among the `inputs`."""
     named = roles.by_name(table.column_names)
     tags, values, quality, remarks = (
         [name for name in table.column_names if pattern.fullmatch(names.key(name))]
         for pattern in (_TAG, _VALUE, _QUALITY, _REMARK)
     )
+    if not tags or len(values) != 1 or any(names.find(name, inputs) for name in tags + values):
+        return None
     label = [name for name in table.column_names if label_column.named_as_label(name)]
-    known = {*tags, *values, *quality, *remarks, *label}
-    harmless = (Role.TIME, Role.ID, Role.ROW_NUMBER)
-    if not tags or len(values) != 1:
-        return None
-    if any(name not in known and named.get(name) not in harmless for name in table.column_names):
-        return None
-    time = time_columns.find(table, named, known - set(remarks))
-    tag = min(tags, key=lambda name: names.key(name).endswith("id"))
-    return LongForm(tag, values[0], time, tuple(quality), tuple(label)) if time else None
+    known = {*tags, *values, *quality, *label}
+    time = time_columns.find(table, named, known)
+    tag = [name for name in tags if not names.key(name).endswith("id")] or tags
+    form = LongForm(tuple(tag), values[0], time, tuple(quality), tuple(label))
+    known |= {*remarks, *time}
+    known |= {name for name, role in named.items() if role in (Role.TIME, Role.ID, Role.ROW_NUMBER)}
+    words, which = cells.as_words(form.tags(table))
+    lost = [name for name in table.column_names if name not in known]
+    wanted = any(names.find(word, inputs) for word in words[:MAX_COLUMNS].to_pylist())
+    describe_tags = 2 * len(words) <= len(table) and all(
+        cells.follows(table[name], which) for name in lost
+    )
+    return form if time and (not lost or describe_tags or wanted) else None
 
 
 def in_time_order(form: LongForm, read: Callable[[], Iterator[Block]]) -> Iterator[Block]:
@@ -74,7 +88,7 @@ def in_time_order(form: LongForm, read: Callable[[], Iterator[Block]]) -> Iterat
             return _sorted(form, list(read()))
         latest, lines = np.nanmax(seconds), lines + len(block.lines)
         if len(runs) == len(set(runs)) <= MAX_COLUMNS:
-            tags = cells.as_text(block.table[form.tag]).to_pylist()
+            tags = form.tags(block.table).to_pylist()
             runs = [tag for tag, _ in groupby([*runs, *tags])]
     # A clock with no date seems to pass midnight where the next tag begins.
     by_tag = 1 < len(runs) == len(set(runs)) < lines / 2
@@ -85,7 +99,7 @@ def _sorted(form: LongForm, blocks: list[Block]) -> Iterator[Block]:
     table = (block := joined(blocks)).table
     times = (clock := Clock(form.time)).read(table)
     if not times.dated.any():
-        tags = cells.as_words(table[form.tag])[1]
+        tags = cells.as_words(form.tags(block.table))[1]
         for rows in np.split(np.argsort(tags, kind="stable"), np.cumsum(np.bincount(tags))[:-1]):
             own = Clock(form.time, dates=clock.dates).read(table.select(form.time).take(rows))
             times.seconds[rows] = own.seconds
@@ -98,7 +112,7 @@ def checked(form: LongForm, blocks: Iterable[Block | None]) -> Iterator[Block | 
     first = True
     for block in blocks:
         if block and first:
-            tags, first = cells.as_words(block.table[form.tag])[1], False
+            tags, first = cells.as_words(form.tags(block.table))[1], False
             if (
                 len(tags) > _FEWEST_SORTED
                 and (np.diff(tags) >= 0).all()

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from functools import lru_cache
+from unicodedata import normalize
 
 # CICFlowMeter shortened its words between versions, and reordered a few names.
 _SHORT = {
@@ -52,7 +53,8 @@ _REORDERED = {
 def key(name: str) -> str:
     """What is left of a name without its case, padding, punctuation and abbreviations."""
     words = re.findall(
-        r"[^\W_]+|[%+]", re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z])", " ", name).casefold()
+        r"[^\W_]+|[%+]",
+        re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z])", " ", normalize("NFC", name)).casefold(),
     )
     joined = "".join(_SHORT.get(word, word) for word in words)
     return _REORDERED.get(joined, joined)

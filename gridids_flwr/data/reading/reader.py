@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from gridids_flwr.data.reading import long_form, names
+from gridids_flwr.data.reading import long_form
 from gridids_flwr.data.reading.block import Block, check_growth
 from gridids_flwr.data.reading.formats import typed, workbook
 from gridids_flwr.data.reading.formats.parser import Parser
@@ -68,8 +68,8 @@ def as_records(
     else:
         return
     blocks = chain([first], blocks)
-    form = None if expected.rows_alone else long_form.recognise(first.table)
-    if not form or any(names.find(name, expected.inputs) for name in (form.tag, form.value)):
+    form = None if expected.rows_alone else long_form.recognise(first.table, expected.inputs)
+    if not form:
         yield from blocks
     elif read_again:
         yield from widened(form, long_form.in_time_order(form, read_again))
@@ -78,7 +78,7 @@ def as_records(
 
 
 def _as_written(path: Path, expected: Expected) -> Iterator[Block | None]:
-    parser = Parser(expected.positional, rows_alone=expected.rows_alone)
+    parser = Parser(expected.positional, rows_alone=expected.rows_alone, live=False)
     with path.open("rb") as file:
         start = file.peek(4)
         if start.startswith(PARQUET):

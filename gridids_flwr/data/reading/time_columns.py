@@ -27,7 +27,7 @@ def find(
     """The columns for a `Clock`: the first that give dates, or else the first that give times."""
     head = table[:_TRIED_ROWS]
     undated: list[tuple[str, ...]] = []
-    for columns in _candidates(head, roles, inputs):
+    for columns in _candidates(table, roles, inputs):
         clock = Clock(columns, usual_dates="day-first")
         times = clock.read(head)
         if times.dated.any() or clock.doubt:
@@ -41,8 +41,9 @@ def find(
 
 
 def _candidates(
-    head: pa.Table, roles: Mapping[str, Role], inputs: Collection[str]
+    table: pa.Table, roles: Mapping[str, Role], inputs: Collection[str]
 ) -> Iterator[tuple[str, ...]]:
+    head = table[:_TRIED_ROWS]
     spelt = {names.key(name): name for name in head.column_names}
     if all(part in spelt for part in CALENDAR[:3]):
         yield tuple(spelt[part] for part in CALENDAR if part in spelt)
@@ -54,7 +55,7 @@ def _candidates(
     dates = [name for name in clocks if _holds_bare_dates(name, head[name])]
     for name in clocks:
         if name not in dates:
-            yield from ((date, name) for date in dates[:1])
+            yield from ((date, name) for date in dates[:1] if not _is_elapsed(table[name][:5000]))
             yield (name,)
     yield from ((date,) for date in dates)
     if not clocks:
@@ -67,6 +68,14 @@ def _with_milliseconds(
     after = table.column_names[table.column_names.index(columns[-1]) + 1 :][:1]
     whole = not (seconds % 1 > 0).any()
     return (*columns, *(name for name in after if whole and names.key(name) in MILLISECONDS))
+
+
+def _is_elapsed(column: cells.Column) -> bool:
+    """Whether these are numbers, and neither shares of a day nor packed like 140545."""
+    values = cells.as_numbers(column)[0]
+    values = values[np.isfinite(values)]
+    packed = (values % 100 < 60) & (values % 10000 < 6000) & (values < 240000)
+    return not (values < 1).all() and not (packed.all() and values.max() >= 10000)
 
 
 def _holds_stamps(column: cells.Column) -> bool:

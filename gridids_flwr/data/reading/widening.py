@@ -29,7 +29,8 @@ def widened(form: LongForm, blocks: Iterable[Block | None]) -> Iterator[Block | 
 class _Widener:
     def __init__(self, form: LongForm) -> None:
         self._form = form
-        self._tags: dict[str, int] = {}
+        self._numbers: dict[str, int] = {}  # by `names.key`
+        self._tags: list[str] = []
         self._held = pa.array([], pa.string())  # each tag's last value
         self._open: Block | None = None  # the lines of the latest time, of which more may come
         self._records = 0
@@ -45,7 +46,7 @@ class _Widener:
     def _emit(self, *, keep_last: bool) -> Iterator[Block]:
         if not (block := self._open):
             return
-        tags = self._tag_numbers(block.table[self._form.tag])
+        tags = self._tag_numbers(self._form.tags(block.table))
         starts = self._starts(block, tags)
         ends = starts[1:] if keep_last else [*starts[1:], len(tags)]
         step = max(_MAX_CELLS_A_BLOCK // max(len(self._tags), 1), 1)
@@ -56,13 +57,14 @@ class _Widener:
     def _tag_numbers(self, column: cells.Column) -> Array:
         """-1 for a line with no tag, and for tags past the limit."""
         words, which = cells.as_words(column)
-        tags = [word.strip() for word in words.to_pylist()]
-        for tag in tags:
-            if tag and len(self._tags) < MAX_COLUMNS:
-                self._tags.setdefault(tag, len(self._tags))
+        keys = list(map(names.key, tags := words.to_pylist()))
+        for tag, key in zip(tags, keys, strict=True):
+            if key and key not in self._numbers and len(self._tags) < MAX_COLUMNS:
+                self._numbers[key] = len(self._tags)
+                self._tags.append(tag)
         added = pa.nulls(len(self._tags) - len(self._held), pa.string())
         self._held = pa.concat_arrays([self._held, added])
-        return np.array([self._tags.get(tag, -1) for tag in tags])[which]
+        return np.array([self._numbers.get(key, -1) for key in keys])[which]
 
     def _starts(self, block: Block, tags: Array) -> list[int]:
         """Each record's first line. The very first record lasts until some tag comes again."""

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import cast
 
-from gridids_flwr.data.reading import label_column, looks, names, time_columns, whole_file
+from gridids_flwr.data.reading import cells, label_column, looks, names, time_columns, whole_file
 from gridids_flwr.data.reading.block import Block
 from gridids_flwr.data.reading.reader import Expected, naming
 from gridids_flwr.data.reading.records import Records, Source
@@ -26,6 +26,9 @@ def read(path: Path, settings: ColumnSettings) -> Records:
 
 def records(file: Block, settings: ColumnSettings, name: str = "") -> Records:
     table, named = file.table, file.roles
+    named |= {
+        n: Role.BLANK for n, role in named.items() if role is Role.ROW_NUMBER and _blank(file, n)
+    }
     kept, ignored, site = (
         [name for name in table.column_names if names.find(name, listed(option))]
         for option in (settings.keep, settings.ignore, settings.site_column)
@@ -59,6 +62,10 @@ def records(file: Block, settings: ColumnSettings, name: str = "") -> Records:
     notes = (*file.notes, *filter(None, [clock.doubt]))
     source = Source(name=name, roles=roles, time=clock.columns, notes=notes)
     return whole_file.records(file, source, labels, times)
+
+
+def _blank(file: Block, column: str) -> bool:
+    return not any(cells.counted_words(file.table[column][:1000]))
 
 
 def _by_looks(file: Block, column: str, times: Times) -> Role:

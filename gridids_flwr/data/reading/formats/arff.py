@@ -68,6 +68,8 @@ class Arff:
         if len(values) > 3 and (values[-3], values[-1]) == ("{", "}"):
             del values[-3:]  # the row's weight
         if values[:1] != ["{"]:
+            if len(values) != len(self._omitted):  # an empty cell, or words with no quotes
+                values = [cell.strip() for cell in " ".join(tokens).split(",")]
             return list(map(_value, values)) if len(values) == len(self._omitted) else None
         if values[-1] != "}" or len(values) % 2:
             return None

@@ -38,10 +38,13 @@ class _Row:
     cells: list[str]
 
 
-def sniff(lines: Sequence[bytes], positional: Sequence[str], *, complete: bool) -> Layout | None:
+def sniff(
+    lines: Sequence[bytes], positional: Sequence[str], *, complete: bool, rows_alone: bool
+) -> Layout | None:
     """The layout, or None if these lines hold no table, or if more are needed and may come.
 
-    `positional` names the columns of a file with no header; its last two may be absent.
+    `positional` names the columns of a file with no header; its last two may be absent. With
+    `rows_alone`, nothing that would be a record further down is taken for a title or a caption.
     """
     head = [line.decode() for line in lines]
     by_separator = {separator: _rows(head, separator) for separator in ",;\t|"}
@@ -51,17 +54,21 @@ def sniff(lines: Sequence[bytes], positional: Sequence[str], *, complete: bool) 
     if width < 2:
         return None
     check_width(width)
-    used = max(_used(row.cells) for row in rows) if rows else 0  # not the separators that end lines
-    start = _header_position(rows, min(used, width))
+    # Separators may end each line, and a sheet may leave its first columns empty.
+    used = {place for row in rows for place, cell in enumerate(row.cells[:width]) if cell}
+    start = _header_position(rows, len(used))
     if start is None:
-        return _by_position(rows, lines, separator, positional, width)
-    captions = list(takewhile(lambda row: is_caption(row.cells), rows[start + 1 :]))
+        least = 0 if rows_alone else max(1, width / 2)
+        filled = [r for r in rows if len(r.cells) == width and sum(map(bool, r.cells)) > least]
+        return _by_position(filled, lines, separator, positional) if filled else None
+    below = [] if rows_alone else rows[start + 1 :]
+    captions = list(takewhile(lambda row: is_caption(row.cells), below))
     if start + 1 + len(captions) == len(rows) and len(captions) <= MAX_CAPTIONS and not complete:
         return None
     if start + 1 + len(captions) == len(rows) or len(captions) > MAX_CAPTIONS:
         captions = []  # a table of words alone
     header, body = [rows[start], *captions], rows[start + 1 + len(captions) :]
-    columns = _names([row.cells for row in header], min(used, width))
+    columns = _names([row.cells for row in header], max(used) + 1)
     if _used(columns) <= width and not any(any(row.cells[len(columns) : width]) for row in body):
         columns = (columns + [""] * width)[
             :width
@@ -99,7 +106,8 @@ def is_wordy(row: Sequence[str]) -> bool:
 
 def is_caption(row: Sequence[str]) -> bool:
     """Whether this row has no value, and says more than that its readings are missing."""
-    return not any(map(_is_value, row)) and not all(map(cells.is_gap, row))
+    said = [cell for cell in row if cell.strip("-")]
+    return not any(map(_is_value, said)) and not (said and all(map(cells.is_gap, said)))
 
 
 def _is_value(cell: str) -> bool:
@@ -150,17 +158,14 @@ def _names(header: list[list[str]], width: int) -> list[str]:
 
 
 def _by_position(
-    rows: list[_Row], lines: Sequence[bytes], separator: str, positional: Sequence[str], width: int
-) -> Layout | None:
-    rows = [row for row in rows if sum(map(bool, row.cells)) > max(1, width / 2)]
-    if not rows:
-        return None
+    rows: list[_Row], lines: Sequence[bytes], separator: str, positional: Sequence[str]
+) -> Layout:
     if not positional:
         raise NoHeaderError(
             f"no header: line {rows[0].line + 1} holds values where the column names should be; "
             "add a line of names, or give them in order with --columns"
         )
-    named = width
+    named = width = len(rows[0].cells)
     while named > len(positional) and not any(any(row.cells[named - 1 : named]) for row in rows):
         named -= 1
     if not len(positional) - 2 <= named <= len(positional):

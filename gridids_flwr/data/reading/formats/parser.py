@@ -1,6 +1,7 @@
 """Telling a text file's format from its first lines, and handing the rest to its reader."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import takewhile
 from typing import Protocol
 
@@ -28,8 +29,11 @@ class Format(Protocol):
 class Parser:
     """Reads a text file, or one after the other the files of a log that is rotated."""
 
-    def __init__(self, positional: Sequence[str] = (), *, rows_alone: bool = False) -> None:
-        self._positional, self._rows_alone = positional, rows_alone
+    def __init__(
+        self, positional: Sequence[str] = (), *, rows_alone: bool = False, live: bool = True
+    ) -> None:
+        """A `live` source's first rows do not wait for the whole head."""
+        self._positional, self._rows_alone, self._live = positional, rows_alone, live
         self._format: Format | None = None
 
     def blocks(
@@ -40,7 +44,12 @@ class Parser:
         for piece in lines:
             head += piece
             complete = head.count(b"\n") >= HEAD_LINES or len(head) > _MAX_HEAD_BYTES
-            if (complete or not piece) and (found := self._recognise(head, complete=complete)):
+            if complete or not piece:
+                found = self._recognise(head, complete=complete)
+            elif self._live:
+                with suppress(layout.NoHeaderError):  # it may be on its way
+                    found = self._recognise(head, complete=False)
+            if found:
                 break
             if complete:
                 raise InputError(_NO_TABLE)
@@ -85,7 +94,9 @@ class Parser:
             complete and head[:1] == b"%" and not first
         ):
             return Arff(), 0
-        found = layout.sniff(lines, self._positional, complete=complete)
+        found = layout.sniff(
+            lines, self._positional, complete=complete, rows_alone=self._rows_alone
+        )
         if found is None:
             return None
         return Delimited(found, rows_alone=self._rows_alone), len(found.preamble)

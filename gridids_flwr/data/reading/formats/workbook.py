@@ -14,7 +14,7 @@ from gridids_flwr.data.reading.block import MAX_COLUMNS, check_growth, check_wid
 from gridids_flwr.data.reading.formats.parser import HEAD_LINES
 from gridids_flwr.errors import InputError
 
-MAX_SHEET_BYTES, MAX_OTHER_BYTES = 2 << 30, 128 << 20  # only sheets are read piece by piece
+MAX_SHEET_BYTES, MAX_OTHER_BYTES = 1 << 30, 128 << 20  # only sheets are read piece by piece
 MAX_ROWS = 1 << 20  # as many as a sheet can have
 
 
