@@ -48,7 +48,7 @@ def test_peers_reach_the_encoder_that_a_server_would():
 def test_regions_learn_and_come_together(keys):
     result = simulated(**WALK | keys)
     distances = [record.consensus for record in result.rounds if record.consensus]
-    assert result.test.worst_site_accuracy > 0.9
+    assert result.test.worst_site_accuracy > 0.92
     assert distances[-1] < 0.5 * max(distances)
     assert result.test.accuracy == pytest.approx(np.mean(result.test.sites))
     assert result.test.exported_accuracy == pytest.approx(result.test.sites[0])
@@ -63,8 +63,8 @@ def test_a_message_is_25_times_smaller_than_in_float32():
 
 
 def test_a_bad_region_is_withstood_and_named():
-    result = simulated(**WALK, attackers=1)
-    assert result.test.accuracy > 0.9 and result.distrusted == result.attackers
+    result = simulated(**WALK | {"rounds": 60}, attackers=1)
+    assert result.test.accuracy > 0.92 and result.distrusted == result.attackers
 
 
 def test_algorithm_1_moves_every_weight_by_the_rate():
