@@ -63,7 +63,9 @@ class Checkpoint:
 def _from_1(values: dict[str, Any]) -> dict[str, Any]:
     sites = {site: migrations.site_from_1(state) for site, state in values["sites"].items()}
     any_site, done = next(iter(sites.values()), b""), len(values["rounds"])
+    encoder = wire.unpack(dict, any_site)["encoder"] if any_site else b""
     return values | {
+        "config": values["config"] | migrations.keys_of_reading(values["config"], encoder),
         "sites": sites,
         "strategy": migrations.strategy_from_1(values["strategy"], done, any_site),
     }

@@ -43,6 +43,9 @@ def launch(
         raise InputError("resume needs --out, the folder of the run to go on with")
     out = Path(config.run.out) if config.run.out else folder.new_folder(config.run.preset)
     folder.refuse_used(out, resume=config.run.resume)
+    if earlier := folder.Checkpoint.load(out):  # it goes on reading its table in the same way
+        unset = {"label", "keep"}.difference(config.set_by_user)
+        config = config.with_keys(**{key: earlier.config[key] for key in unset})
     config = preflight.prepare(config.with_keys(out=str(out)))
     with claimed(out):
         folder.refuse_used(out, resume=config.run.resume)

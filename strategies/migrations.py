@@ -8,6 +8,7 @@ from typing import Any
 from gridids_flwr import wire
 from gridids_flwr.data.encoding.agreement import AGREED, Proposal
 from gridids_flwr.data.encoding.encoder import Encoder
+from gridids_flwr.data.reading import long_form
 
 type Values = dict[str, Any]
 
@@ -26,6 +27,21 @@ def site_from_1(packed: bytes) -> bytes:
     if state["last_update"]:
         state["last_update"] = rehashed(state["last_update"], state["encoder"])
     return wire.pack(state)
+
+
+def keys_of_reading(config: Values, packed_encoder: bytes) -> Values:
+    """The keys under which a table gives the rows and the split that this encoder was made from.
+
+    Release 0.1.0, whose encoders hold no decisions, found fewer label columns and no long form.
+    """
+    if config["dataset"] != "table" or not packed_encoder:
+        return {}
+    encoder = wire.unpack(Encoder, packed_encoder)
+    if encoder.decisions.roles:
+        return {}
+    values = [name for name in encoder.columns if long_form.holds_values(name)]
+    pinned = {"label": None if encoder.classes else "none", "keep": ",".join(values)}
+    return {key: value for key, value in pinned.items() if value and not config[key]}
 
 
 def rehashed(update: Values, encoder: bytes) -> Values:

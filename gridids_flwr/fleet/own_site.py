@@ -23,6 +23,7 @@ from gridids_flwr.keys import listed
 from gridids_flwr.report import run_folder
 from gridids_flwr.report.result import Result
 from gridids_flwr.transport.grid import Refusal, StreamingGrid, reply
+from strategies import migrations
 from strategies.conclusion import training_files
 
 FEWEST_TO_JUDGE, MOST_TO_JUDGE = 30, 50_000  # records
@@ -40,7 +41,8 @@ class OwnSite(StreamingGrid):
         self._box, self._store = box, store
         data = str(box.folder / box.own.data) if box.own.data else None
         # Bad data is refused now, and not in some round.
-        self._holding = hosting.own_holding(config, index, data)
+        as_agreed = migrations.keys_of_reading(config.as_keys(), self.encoder)
+        self._holding = hosting.own_holding(config.with_keys(**as_agreed), index, data)
         remembered = Memory(store.path.with_suffix(".held-out")).recall(
             self._holding, config.data.dataset
         )

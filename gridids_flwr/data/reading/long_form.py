@@ -51,6 +51,10 @@ class LongForm:
             raise InputError(f"line {block.lines[0]}: column {name!r} is gone; split the file here")
 
 
+def holds_values(name: str) -> bool:
+    return bool(_VALUE.fullmatch(names.key(name)))
+
+
 def recognise(table: pa.Table, inputs: Sequence[str]) -> LongForm | None:
     """None if each line is a record of its own: if widening would lose a column, or if the
     columns of tags and values are themselves among the `inputs`."""
