@@ -113,7 +113,7 @@ def _standing(name: str, column: Column) -> _Standing:
         labels.ATTACK_WORDS
     ):
         return _Standing.SUSPECT
-    in_words = (benign or attacks) and _COMMON_WITH_WORDS.fullmatch(key)
+    in_words = (benign or attacks - {"anomaly"}) and _COMMON_WITH_WORDS.fullmatch(key)
     in_flags = words <= _FLAGS and _COMMON_WITH_FLAGS.fullmatch(key)
     return _Standing.POSSIBLE if len(words) > 1 and (in_words or in_flags) else _Standing.NONE
 

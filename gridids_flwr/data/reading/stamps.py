@@ -22,7 +22,7 @@ _MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec".split()
 _ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
 _MONTH = rf"(?P<name>{'|'.join(_MONTHS)})[a-z]*\.?"
 _DAY, _YEAR = "(?P<day>00?)(?:st|nd|rd|th)?", "(?P<year>0000|00)"
-_HALF = r"(?: *(?P<half>[ap])\.?m\.?)?"
+_HALF = r"(?: *(?P<half>[ap])\.?m\.?(?![a-z]))?"
 _CLOCK = (
     rf"(?P<hour>00?)(?:[:.-](?P<minute>00)(?:[:.-](?P<second>00)(?:[.,:](?P<part>0+))?)?)??{_HALF}"
 )
