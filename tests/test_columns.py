@@ -180,6 +180,10 @@ def test_a_replys_own_direction_goes_before_the_connections():
 
 def test_a_port_in_hex_is_the_same_port(check):
     assert "dsport (1 values)" in check(readings(dsport=marked("0x01f6", "502")))
+    kept = check(
+        readings(sport=marked("0x9c40", np.arange(120) ** 2 % 97 + 1024)), "--keep", "sport"
+    )
+    assert "Numbers (3): amps, kv, sport" in kept and "Gaps" not in kept
 
 
 def test_words_among_readings_are_gaps_and_are_counted(check):

@@ -200,6 +200,13 @@ def test_long_form_is_one_column_a_tag(tmp_path, date, by_tag):
     assert len(read(tmp_path, "Tag,Time,Value,Quality\n" + text, keep="value")) == 6
 
 
+def test_a_damaged_line_of_live_long_form_spoils_one_record():
+    lines = [json.dumps({"tag": "kv", "time": second, "value": 11}) for second in range(3)]
+    pieces = [f"{line}\n".encode() for line in (*lines[:2], "{cut", lines[2])]
+    blocks = reader.as_records(Parser().blocks(pieces), reader.Expected())
+    assert [bad for block in blocks for bad in block.broken] == [False, True, False]
+
+
 def test_a_table_with_a_further_measurement_is_not_long_form(tmp_path):
     lines = (f"10:00:0{n},a,{n},{n * n}\n" for n in range(6))
     assert (

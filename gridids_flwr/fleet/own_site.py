@@ -20,7 +20,7 @@ from gridids_flwr.fleet.ledger import Ledger
 from gridids_flwr.fleet.roster import Box
 from gridids_flwr.fleet.store import Store
 from gridids_flwr.keys import listed
-from gridids_flwr.report import run_folder
+from gridids_flwr.report import data_notes, run_folder
 from gridids_flwr.report.result import Result
 from gridids_flwr.transport.grid import Refusal, StreamingGrid, reply
 from strategies import migrations
@@ -43,6 +43,9 @@ class OwnSite(StreamingGrid):
         # Bad data is refused now, and not in some round.
         as_agreed = migrations.keys_of_reading(config.as_keys(), self.encoder)
         self._holding = hosting.own_holding(config.with_keys(**as_agreed), index, data)
+        own_data = replace(config.data, data=data, test_data=None)
+        for note in data_notes.of_run(own_data, self._holding.corpus.rows):
+            monitor.log("data-note", note=note)
         remembered = Memory(store.path.with_suffix(".held-out")).recall(
             self._holding, config.data.dataset
         )

@@ -1,6 +1,6 @@
 """What every format is read into: blocks of consecutive rows."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -35,6 +35,13 @@ class Block:
         return {
             name: given[name] for name in self.table.column_names if given.get(name) not in types
         }
+
+    def with_gaps(self, columns: Iterable[str]) -> Block:
+        """With these further columns, in which no cell is set."""
+        table = self.table
+        for name in columns:
+            table = table.append_column(name, pa.nulls(len(table), pa.string()))
+        return replace(self, table=table)
 
     def take(self, rows: Array) -> Block:
         return replace(

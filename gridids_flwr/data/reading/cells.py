@@ -24,6 +24,7 @@ _QUALITY = (
 )
 _FORMATTED = r"^[-+($€£]*\s*\d[\d.,' \x{a0}\x{202f}]*\s*[%)€-]?$|^[−–]\d"  # noqa: RUF001
 _WITH_UNIT = r"^[-+]?(\d+[.,]\d+ ?|\d+ )[a-z°µ/]{1,6}$"
+_HEX = r"^0x[\da-f]{1,16}$"
 _DOTTED_ADDRESS = r"^\d+(\.\d+){3}$"
 _TRUTHS = {"t": "true", "f": "false"}
 
@@ -32,10 +33,11 @@ class Kind(IntEnum):
     NUMBER = 0
     BLANK = 1
     QUALITY = 2  # such as Bad or I/O Timeout
-    WORD = 3  # any other text with no digit
-    FORMATTED = 4  # a number with thousands marks or a currency
-    WITH_UNIT = 5
-    OTHER = 6
+    HEX = 3  # a number among numbers, and otherwise a code
+    WORD = 4  # any other text with no digit
+    FORMATTED = 5  # a number with thousands marks or a currency
+    WITH_UNIT = 6
+    OTHER = 7
 
 
 def is_numeric(column: Column) -> bool:
@@ -79,7 +81,7 @@ def as_numbers(column: Column, gap_words: Collection[str] = ()) -> tuple[Array, 
         return values, None
     words, positions = as_words(column)
     values, kinds = classify(words)
-    unreadable = kinds > Kind.QUALITY
+    unreadable = kinds > Kind.HEX
     for position in np.flatnonzero(kinds == Kind.WORD).tolist():
         word = words[position].as_py().strip().lower()
         values[position] = {"true": 1, "false": 0}.get(word, np.nan)
@@ -100,11 +102,15 @@ def classify(words: Column) -> tuple[Array, Array]:
     tests = {
         Kind.BLANK: to_numpy(pc.is_in(rest, pa.array(MISSING))),
         Kind.QUALITY: matches(_QUALITY),
+        Kind.HEX: matches(_HEX),
         Kind.WORD: ~matches(r"\pN"),
         Kind.FORMATTED: matches(_FORMATTED) & ~matches(_DOTTED_ADDRESS),
         Kind.WITH_UNIT: matches(_WITH_UNIT),
     }
     kinds[~to_numpy(is_number)] = np.select(list(tests.values()), list(tests), Kind.OTHER)
+    values[kinds == Kind.HEX] = [
+        int(word, 16) for word in text.filter(kinds == Kind.HEX).to_pylist()
+    ]
     return values, kinds
 
 
@@ -140,7 +146,7 @@ def label_word(text: str) -> str:
 def category_word(text: str) -> str:
     """As `label_word`, with one spelling for a gap, a truth value and a number in hex."""
     word = label_word(text)
-    if re.fullmatch(r"0x[\da-f]{1,16}", word):
+    if word.startswith("0x") and re.fullmatch(_HEX, word):
         return str(int(word, 16))
     return "" if word in MISSING else _TRUTHS.get(word, word)
 

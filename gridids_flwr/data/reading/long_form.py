@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 
 import numpy as np
@@ -46,9 +46,13 @@ class LongForm:
         parts = map(cells.as_text, table.select(self.tag).columns)
         return pc.utf8_trim_whitespace(pc.binary_join_element_wise(*parts, " "))
 
-    def require(self, block: Block) -> None:
-        for name in {*self.tag, self.value, *self.time} - set(block.table.column_names):
-            raise InputError(f"line {block.lines[0]}: column {name!r} is gone; split the file here")
+    def completed(self, block: Block) -> Block:
+        """Lines that lack a tag, a time or a value are broken."""
+        missing = {*self.tag, self.value, *self.time} - set(block.table.column_names)
+        if not missing:
+            return block
+        gaps = [name for name in missing if name == self.value and block.sparse]
+        return replace(block.with_gaps(missing), broken=block.broken | (len(gaps) < len(missing)))
 
 
 def holds_values(name: str) -> bool:
@@ -86,7 +90,6 @@ def in_time_order(form: LongForm, read: Callable[[], Iterator[Block]]) -> Iterat
     clock, latest, lines = Clock(form.time), -np.inf, 0
     runs: list[str] = []  # of lines with one tag; not kept past the first tag that comes back
     for block in read():
-        form.require(block)
         seconds = np.r_[latest, clock.read(block.table).seconds]
         if (seconds < np.fmax.accumulate(seconds)).any():
             return _sorted(form, list(read()))

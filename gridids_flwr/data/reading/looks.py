@@ -53,6 +53,7 @@ def type_of(column: Column) -> Role:
         return Role.CATEGORY
     measured = distinct[Kind.NUMBER] > _FEW or (values[np.isfinite(values)] % 1 > 0).any()
     states = count[Kind.WORD] if not measured or distinct[Kind.WORD] > _FEW else 0
+    states += 0 if measured else count[Kind.HEX]
     return Role.NUMBER if numbers >= 9 * (others + states) else Role.CATEGORY
 
 

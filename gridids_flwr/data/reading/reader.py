@@ -72,9 +72,12 @@ def as_records(
     if not form:
         yield from blocks
     elif read_again:
-        yield from widened(form, long_form.in_time_order(form, read_again))
+        lines = long_form.in_time_order(form, lambda: map(form.completed, read_again()))
+        yield from widened(form, lines)
     else:
-        yield from widened(form, long_form.checked(form, blocks))
+        yield from widened(
+            form, long_form.checked(form, (block and form.completed(block) for block in blocks))
+        )
 
 
 def _as_written(path: Path, expected: Expected) -> Iterator[Block | None]:

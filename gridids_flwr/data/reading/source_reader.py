@@ -48,13 +48,11 @@ class SourceReader:
         self._never_set.intersection_update(missing)
         if not self._started and (not block.sparse or len(missing) == len(self._inputs)):
             require(block.table, self._inputs)
-        self._started, table = True, block.table
-        for name in missing:
-            table = table.append_column(name, pa.nulls(len(table), pa.string()))
+        self._started, block = True, block.with_gaps(missing)
         if missing and not block.sparse:
             self.warn(f"a later header lacks {missing[0]!r}, so the rows under it are unreadable")
-            return replace(block, table=table, broken=np.ones(len(table), bool))
-        return replace(block, table=table)
+            return replace(block, broken=np.ones(len(block.table), bool))
+        return block
 
     def finish(self) -> None:
         if self._started and self._never_set:

@@ -36,7 +36,6 @@ class _Widener:
         self._records = 0
 
     def add(self, block: Block) -> Iterator[Block]:
-        self._form.require(block)
         self._open = joined([self._open, block] if self._open else [block])
         yield from self._emit(keep_last=True)
 
