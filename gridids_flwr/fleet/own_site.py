@@ -22,9 +22,10 @@ from gridids_flwr.fleet.ledger import Ledger
 from gridids_flwr.fleet.roster import Box
 from gridids_flwr.fleet.store import Store
 from gridids_flwr.keys import listed
-from gridids_flwr.report import run_folder
+from gridids_flwr.report import data_notes, run_folder
 from gridids_flwr.report.result import Result
 from gridids_flwr.transport.grid import Refusal, StreamingGrid, reply
+from strategies import migrations
 from strategies.conclusion import training_files
 
 FEWEST_TO_JUDGE, MOST_TO_JUDGE = 30, 50_000  # records
@@ -48,7 +49,11 @@ class OwnSite(StreamingGrid):
                 split_by_time=False
             )  # a run begun without history keeps its split
         # Bad data is refused now, and not in some round.
-        self._holding = hosting.own_holding(config, index, data)
+        as_agreed = migrations.keys_of_reading(config.as_keys(), self.encoder)
+        self._holding = hosting.own_holding(config.with_keys(**as_agreed), index, data)
+        own_data = replace(config.data, data=data, test_data=None)
+        for note in data_notes.of_run(own_data, self._holding.corpus.rows):
+            monitor.log("data-note", note=note)
         remembered = Memory(store.path.with_suffix(".held-out")).recall(
             self._holding, config.data.dataset
         )

@@ -22,12 +22,14 @@ _MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec".split()
 _ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
 _MONTH = rf"(?P<name>{'|'.join(_MONTHS)})[a-z]*\.?"
 _DAY, _YEAR = "(?P<day>00?)(?:st|nd|rd|th)?", "(?P<year>0000|00)"
-_HALF = r"(?: *(?P<half>[ap])\.?m\.?)?"
+_HALF = r"(?: *(?P<half>[ap])\.?m\.?(?![a-z]))?"
 _CLOCK = (
     rf"(?P<hour>00?)(?:[:.-](?P<minute>00)(?:[:.-](?P<second>00)(?:[.,:](?P<part>0+))?)?)??{_HALF}"
 )
 _FULL_CLOCK = rf"(?P<hour>0{{1,4}}):(?P<minute>00)(?::(?P<second>00)(?:[.,:](?P<part>0+))?)?{_HALF}"
-_PACKED_CLOCK = r"(?P<hour>00):?(?P<minute>00)(?::?(?P<second>00)(?:[.,]?(?P<part>0{1,9}))?)?"
+_PACKED_CLOCK = (
+    r"(?P<hour>00):?(?P<minute>00)(?::?(?P<second>00)(?:(?:[.,]|(?=000(?!0)))(?P<part>0+))?)?"
+)
 _ZONE = (
     r" *(?:\(?(?:utc|gmt)? ?(?P<sign>[-+])(?P<east>00?)(?::?(?P<east_minutes>00))?\)?"
     r"(?: ?[(\[a-z].*)?"
