@@ -49,7 +49,8 @@ def simulate(
     result.data, result.site_names = source.sources, source.site_names
     result.left_out |= dict.fromkeys(source.unshared, "not in every file")
     result.notes = data_notes.of_run(config.data, source.rows)
-    result.notes += [] if result.over_time else site_models.why_no_history(config, source)
+    if model and not model.temporal:
+        result.notes += site_models.why_no_history(config, source, model.encoder)
     result.seconds = time.perf_counter() - began
     return result, model
 

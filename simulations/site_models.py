@@ -9,8 +9,8 @@ import numpy as np
 from gridids_flwr.arrays import Array
 from gridids_flwr.config import Config
 from gridids_flwr.data.encoding import observing
+from gridids_flwr.data.encoding.encoder import Encoder
 from gridids_flwr.data.reading.records import Records
-from gridids_flwr.data.splitting import corpus
 from gridids_flwr.data.splitting.corpus import Corpus, Holding
 from gridids_flwr.detection import Detector, over_time
 from gridids_flwr.detection.calibration import at_site
@@ -84,14 +84,14 @@ def judge(
         )
 
 
-def why_no_history(config: Config, source: Corpus) -> list[str]:
+def why_no_history(config: Config, source: Corpus, encoder: Encoder) -> list[str]:
     """For a run that learned none, although its records have times."""
     columns = config.columns
-    if config.data.dataset != "table" or config.model.classical or columns.time == "none":
+    if config.data.dataset != "table" or columns.time == "none":
         return []
     if columns.time != "rows" and not source.rows.sources[0].time:
         return []
     if not config.encoding.keeps_order:
         return [f"Each record is judged alone, since split={source.split} breaks up their order"]
-    most = np.bincount(source.owners[source.use == corpus.TRAIN] * (not source.dealt)).max()
-    return [f"Each record is judged alone: {over_time.too_short(int(most))}"]
+    period = observing.period_of(Holding(source, 0).history(), encoder)
+    return [f"Each record is judged alone: {over_time.unfit(period) or 'no site could learn more'}"]

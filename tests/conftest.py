@@ -59,12 +59,17 @@ def demo_run(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def flow_run(tmp_path_factory):
-    """A folder with `sites/`, three files of flows, and `run/`, a model trained on them."""
+    """A folder with `sites/`, three files of flows, and `run/`, a model that judges each alone."""
     folder = tmp_path_factory.mktemp("flows")
     (folder / "sites").mkdir()
     for site in range(3):
         flows(seed=site).to_csv(folder / "sites" / f"station{site}.csv", index=False)
     simulations.run(
-        "own-data", data=folder / "sites", rounds=10, engine="local", out=folder / "run"
+        "own-data",
+        data=folder / "sites",
+        time="none",
+        rounds=10,
+        engine="local",
+        out=folder / "run",
     )
     return folder

@@ -130,7 +130,7 @@ def test_alerts_a_day_are_not_set_from_ambiguous_dates(tmp_path, gridids, refuse
     assert "100 normal rows a day" in refused(
         *command, "--dates", "day-first", "--alerts-per-day", 60
     )
-    assert "rate of 0.02," in gridids(*command, "--dates", "day-first").out  # 8 in 400 rows
+    assert "at most 2 a day, from 400 rows" in gridids(*command, "--dates", "day-first").out
 
 
 def test_a_spreadsheet_sees_text():

@@ -237,7 +237,7 @@ def rewritten(model, path, **changes):
 @pytest.mark.parametrize(
     ("changes", "named"),
     [
-        ({"manifest_json": lambda text: text.replace(b'"format":2', b'"format":3')}, "format 3"),
+        ({"manifest_json": lambda text: text.replace(b'"format":3', b'"format":4')}, "format 4"),
         ({"manifest_json": lambda _: b"[" * 100_000}, "not a usable"),
         ({"encoder_json": lambda text: text.replace(b"Idle", b"Idly")}, "encoder"),
         ({"model_tflite": lambda content: content[:999]}, "do not fit"),

@@ -227,6 +227,6 @@ def test_a_historians_export_with_outages_and_few_labels(tmp_path, command):
         alert["unmapped"]["row"]: alert
         for alert in map(json.loads, command("detect", later, model=model).out.splitlines())
     }
-    assert set(range(1, 11)) < alerts.keys() and len(alerts) < 20
+    assert alerts.keys() == {1, 12} and 10 <= alerts[1]["count"] < 20  # ten rows, one incident
     assert [row for row, a in alerts.items() if a["unmapped"]["class"] == "unreadable"] == [12]
     assert alerts[1]["time"] / 1000 == datetime(2026, 3, 3, 23, tzinfo=UTC).timestamp()

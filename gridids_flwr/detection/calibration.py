@@ -86,8 +86,8 @@ def calibrate(
 
     allowed = Budget(per_day, None if per_day else rate or manifest.false_alarm_rate)
     if model.temporal:
-        if history.lacking:
-            raise InputError(f"{path}: {over_time.too_short(int(history.normal.sum()))}")
+        if why := over_time.unfit(history):
+            raise InputError(f"{path}: {why}")
         if not (rate or per_day):
             own = model.temporal.site
             allowed = (

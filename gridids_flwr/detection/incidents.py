@@ -1,6 +1,7 @@
 """From the verdicts of a model with history to incidents: one an attack, whichever models fire."""
 
 import math
+import re
 import time
 from collections import Counter
 from collections.abc import Sequence
@@ -11,7 +12,7 @@ import msgspec
 import numpy as np
 
 from gridids_flwr.arrays import Array
-from gridids_flwr.data.reading import cells, names
+from gridids_flwr.data.reading import addresses, cells, names
 from gridids_flwr.data.reading.block import Block
 from gridids_flwr.data.reading.records import by_key
 from gridids_flwr.data.reading.roles import Role
@@ -21,7 +22,7 @@ from gridids_flwr.detection.alerts import ANOMALY, ENDS, MAX_TEXT, Alert, Dedupl
 from gridids_flwr.detection.detector import Detector, Verdicts
 from gridids_flwr.detection.explain import Explainer
 from gridids_flwr.temporal.findings import Reason
-from gridids_flwr.temporal.scoring import bits
+from gridids_flwr.temporal.scoring import Judged, bits
 
 MAX_OPEN = 32
 MAX_PAIRS = 1024  # of source and target in one incident; further records are only counted
@@ -77,12 +78,7 @@ class _Incident:
         self.start, self.end = min(self.start, hit.moment), max(self.end, hit.moment)
         self.general |= (general := hit.general)
         self.kinds[hit.kind] += 1
-        if hit.pair not in self.pairs and any(hit.pair):
-            if len(self.pairs) < MAX_PAIRS:
-                self.pairs[hit.pair] = None
-                self.addresses.update(filter(None, hit.pair))
-            else:
-                alert.unlisted += 1
+        self.note(hit.pair)
         if hit.port and len(self.ports) < MAX_PAIRS:
             self.ports[hit.port] = None
         if len(self.causes) >= MAX_REASONS:
@@ -90,6 +86,14 @@ class _Incident:
         known = len(self.causes)
         self.causes.add((hit.fired, hit.kind, general or hit.pair))
         return len(self.causes) > known
+
+    def note(self, pair: tuple[str, ...]) -> None:
+        if pair not in self.pairs and any(pair):
+            if len(self.pairs) < MAX_PAIRS:
+                self.pairs[pair] = None
+                self.addresses.update(filter(None, pair))
+            else:
+                self.alert.unlisted += 1
 
     @property
     def has_news(self) -> bool:
@@ -111,6 +115,28 @@ class _Incident:
             ports=tuple(self.ports) if len(self.ports) > 1 else (),
             update=update,
         )
+
+
+def _silences(
+    judged: Judged, places: Array, by_row: Array, context: dict[str, list[str]]
+) -> dict[int, list[tuple[str, ...]]]:
+    """The streams that each alert finds silent. A record that only shows a silence is not its
+    cause, so in `context` the silent stream takes its place."""
+    silent: dict[int, list[tuple[str, ...]]] = {}
+    for index in np.flatnonzero(judged.fired[places] & bits("silence")).tolist():
+        ends = filter(None, (reason.ends for reason in judged.reasons(places[index])))
+        silent[index] = [
+            (*_address_or_mac(source), *_address_or_mac(target)) for source, target in ends
+        ]
+        if judged.fired[places[index]] == bits("silence") and not by_row[index]:
+            own: dict[str, str] = dict(zip(ENDS, silent[index][0], strict=True))
+            for role in context.keys() - {"time"}:
+                context[role][index] = own.get(role, "")
+    return silent
+
+
+def _address_or_mac(text: str) -> tuple[str, str]:
+    return ("", text) if re.match(addresses.MAC, text) else (text, "")
 
 
 class Incidents:
@@ -139,6 +165,7 @@ class Incidents:
             context[ENDS[0]] = [
                 judged.records.address("source", place) for place in places.tolist()
             ]
+        silent = _silences(judged, places, verdicts.by_row[rows], context)
         blank, dated = [""] * len(rows), times.dated[rows]
         facts = (
             *(self._rows + rows + 1, judged.fired[places], judged.elapsed[places]),
@@ -151,14 +178,17 @@ class Incidents:
         for index, hit in enumerate(
             map(_Hit, *(f.tolist() for f in facts), pairs, ports, strict=True)
         ):
-            over += self._close(hit.elapsed, hit.row)
+            over += self._close(hit.elapsed, hit.row, hit.moment)
             if not (incident := self._open_to(hit)):
                 own = {role: texts[index] for role, texts in context.items() if texts[index]}
                 first = Alert(
                     hit.row, hit.kind, 0, 0, hit.stamp, hit.stamp, bool(dated[index]), own, count=0
                 )
                 self._open.append(incident := _Incident(first, hit, hit.moment, hit.moment))
-            if incident.add(hit, now):
+            explain = incident.add(hit, now)
+            for pair in silent.get(index, ()):
+                incident.note(pair)
+            if explain:
                 unexplained.append((incident, index))
         chosen = [index for _, index in unexplained]
         said = self._reasons(block, verdicts, rows[chosen], places[chosen])
@@ -183,11 +213,17 @@ class Incidents:
                 return incident
         return None
 
-    def _close(self, elapsed: float, row: int) -> list[_Incident]:
+    def _close(self, elapsed: float, row: int, moment: float = math.nan) -> list[_Incident]:
         over, still = list[_Incident](), list[_Incident]()
         for incident in self._open:
             latest = incident.latest
             timeless = math.isnan(latest.moment) and row - latest.row > TIMELESS_ROWS
+            # No time passes where the newest records come first.
+            timeless |= (
+                elapsed == latest.elapsed
+                and latest.moment - moment > self._window
+                and row - latest.row > TIMELESS_ROWS
+            )
             ended = not self._window or timeless or elapsed - latest.elapsed > self._window
             (over if ended else still).append(incident)
         self._open = still

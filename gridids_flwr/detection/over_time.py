@@ -17,7 +17,7 @@ from gridids_flwr.detection.profile import Thresholds
 from gridids_flwr.temporal import budget, site
 from gridids_flwr.temporal.budget import MARGIN, NOVELTY, Budget
 from gridids_flwr.temporal.models import SharedModel, TemporalModel
-from gridids_flwr.temporal.period import FEWEST_RECORDS
+from gridids_flwr.temporal.period import FEWEST_RECORDS, Period
 from gridids_flwr.temporal.scoring import Scorer
 
 type Predict = Callable[[Encoded], dict[str, Array]]
@@ -53,8 +53,8 @@ def fit_to_training(
 ) -> site.Fitted:
     """With too few records, the model stays as it is."""
     period = observing.period_of(stretches, encoder)
-    if period.lacking:
-        return site.Fitted(model, [too_short(int(period.normal.sum()))])
+    if why := unfit(period):
+        return site.Fitted(model, [f"it has no baseline: {why}"])
     parts = [row_scores(predict(encoder.encode(records)), encoder) for records in stretches]
     return site.fit(model, period, allowed, joined(parts), trained_on=True)
 
@@ -87,8 +87,11 @@ def with_site(model: ModelFile, fitted: TemporalModel) -> ModelFile:
     return replace(model, manifest=manifest, temporal=fitted)
 
 
-def too_short(records: int) -> str:
-    return (
-        f"learning how records follow each other takes {FEWEST_RECORDS} normal ones at a site, "
-        f"so at least {max(FEWEST_RECORDS - records, 1)} more"
-    )
+def unfit(period: Period) -> str | None:
+    """Why no history can be learned from this period."""
+    if period.lacking:
+        return (
+            f"learning how records follow each other takes {FEWEST_RECORDS} normal ones at a site, "
+            f"so at least {period.lacking} more"
+        )
+    return "the records are shuffled; export them in time order" if period.shuffled else None

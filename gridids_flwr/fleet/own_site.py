@@ -42,12 +42,8 @@ class OwnSite(StreamingGrid):
         config, index = box.config, box.member.number
         self._box, self._store = box, store
         data = str(box.folder / box.own.data) if box.own.data else None
-        if (agreed := unpack_state(store.state.site).encoder) and not unpack_encoder(
-            agreed
-        ).temporal:
-            config = config.with_keys(
-                split_by_time=False
-            )  # a run begun without history keeps its split
+        if self.encoder and not unpack_encoder(self.encoder).temporal:
+            config = config.with_keys(split_by_time=False)  # a run keeps the split it began with
         # Bad data is refused now, and not in some round.
         as_agreed = migrations.keys_of_reading(config.as_keys(), self.encoder)
         self._holding = hosting.own_holding(config.with_keys(**as_agreed), index, data)

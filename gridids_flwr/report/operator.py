@@ -56,17 +56,15 @@ class Judged:
         )
         seconds = observing.moments(seconds, detector.decisions)
         temporal, rows = detector.model.temporal, source.take(np.flatnonzero(picked))
-        gap = (
-            temporal.shared.gap
-            if temporal
-            else timeline.gap_of(np.sort(seconds[~np.isnan(seconds)]))
-        )
+        gap = temporal.shared.gap if temporal else timeline.gap_of(np.sort(seconds))
         order = np.argsort(seconds)
         days = float(np.nansum(np.diff(seconds[order])[picked[order][1:]])) / timeline.DAY
         truth = Truth.of(rows.labels, detector.encoder, benign)
         attacked = np.flatnonzero((truth.codes >= 0) & ~truth.is_normal[truth.codes])
         words, which = cells.as_words(rows.labels.take(attacked))
         named = np.array([word.strip() for word in words.to_pylist()], object)[which]
+        if detector.encoder.classes:
+            named = np.array(truth.classes, object)[truth.codes[attacked]]
         attacks = events.labelled_events(seconds[picked][attacked], named, gap)
         clocked = not detector.decisions.by_order
         return cls(

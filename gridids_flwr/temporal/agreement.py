@@ -60,9 +60,9 @@ def first_proposal(columns: Columns, allowed: Budget) -> Proposal:
 
 
 def summarise(proposal: Proposal, period: Period) -> bytes:
-    """What one site says of its training records in this pass: nothing, if they are too few."""
+    """What one site says of its training records in this pass: nothing, if too few are in order."""
     model = proposal.model
-    if period.lacking:
+    if period.lacking or period.shuffled:
         return b""
     if proposal.stage == KINDS:
         return wire.pack(_Votes(kinds.vote(model.columns, period.without_attacks()), period.gap))

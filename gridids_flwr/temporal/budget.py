@@ -14,7 +14,7 @@ RECORD_SECONDS = DAY / RECORDS_AN_INCIDENT  # at which the two default budgets a
 SMOOTHED = "process"
 MARGIN, NOVELTY = "margin", "novelty"  # the row models' scores
 # Each check's part of the budget, and the score below which it never alerts.
-_SHARES = {SMOOTHED: 6.0, MARGIN: 6.0, "signal": 1.0, NOVELTY: 1.0, "frozen": 0.5, "missing": 0.5}
+_SHARES = {"frozen": 0.5, "missing": 0.5, MARGIN: 6.0, "signal": 1.0, NOVELTY: 1.0, SMOOTHED: 6.0}
 LEAST = {SMOOTHED: 0.01, MARGIN: 0.0, "signal": 0.5, NOVELTY: 0.0, "frozen": 3.0, "missing": 3.0}
 _LOGARITHMIC = (SMOOTHED, "signal")
 _MOST_ALERTING = 0.1  # of normal records: one endless incident would meet any budget
@@ -59,13 +59,16 @@ def for_incidents(
     scores: dict[str, Array], elapsed: Array, gap: float, allowance: float
 ) -> Thresholds:
     """Levels at which new records like these raise about `allowance` incidents at most."""
-    total = sum(_SHARES[check] for check in scores) / (1 - 2 * NEW_SHARE)
-    levels = {
-        check: max(
-            _level(check, own, elapsed, gap, allowance * _SHARES[check] / total), LEAST[check]
+    levels, left = {}, allowance * (1 - 2 * NEW_SHARE)
+    waiting = [check for check in _SHARES if check in scores]
+    while waiting:
+        part = left * _SHARES[waiting[0]] / sum(map(_SHARES.__getitem__, waiting))
+        own = scores[check := waiting.pop(0)]
+        levels[check] = max(_level(check, own, elapsed, gap, part), LEAST[check])
+        # One that its least level holds back leaves the rest of its part to the others.
+        left -= (
+            episodes(elapsed[own > levels[check]], gap) if levels[check] == LEAST[check] else part
         )
-        for check, own in scores.items()
-    }
     if SMOOTHED not in scores or gap <= SHORTEST_GAP:  # which bridges an alert's dips by itself
         return Thresholds(levels)
     return Thresholds(levels, float(np.quantile(scores[SMOOTHED], 0.95)))

@@ -10,6 +10,7 @@ from gridids_flwr.arrays import Array
 class Reason:
     text: str
     columns: tuple[str, ...] = ()
+    ends: tuple[str, str] | None = None  # the source and target, if they are not the record's
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import numpy as np
 
 from gridids_flwr.arrays import Array
 from gridids_flwr.temporal.observations import Observations
-from gridids_flwr.temporal.timeline import Piece, Timeline, gap_of, lateness
+from gridids_flwr.temporal.timeline import Piece, Timeline, gap_of, lateness, shuffled
 
 END_SHARE = 0.2
 SLICES = 20
@@ -64,7 +64,7 @@ class Period:
 
     @cached_property
     def gap(self) -> float:
-        return gap_of(self.elapsed)
+        return gap_of(self.joined([np.sort(source.times) for source in self.sources]))
 
     @cached_property
     def normal(self) -> Array:
@@ -101,6 +101,11 @@ class Period:
     def lacking(self) -> int:
         """How many more normal records it takes to learn anything."""
         return max(FEWEST_RECORDS - int(self.normal.sum()), 0)
+
+    @property
+    def shuffled(self) -> bool:
+        """Whether records lie so far from their neighbours in time that they have no history."""
+        return any(shuffled(source.times) for source in self.sources)
 
     def without_attacks(self) -> list[Observations]:
         masks = np.split(self.normal, np.cumsum(list(map(len, self.sources)))[:-1])

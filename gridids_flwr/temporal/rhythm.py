@@ -26,7 +26,7 @@ class Rhythm:
     peak: Array  # (windows, 1): of all streams together
     watched: Array  # sorted keys of the streams that never pause for long
     silences: Array
-    names: list[str]
+    ends: list[tuple[str, str]]  # of each watched stream
 
     @classmethod
     def fit(cls, period: Period, gap: float, *, wary: bool) -> Self:
@@ -49,8 +49,8 @@ class Rhythm:
         peak = np.array(
             [_peaks(own, which * 0, period.slices, np.arange(1), wary) for own in rates[1]]
         )
-        names = [name_of(*period.record(row)) for row in first[kept[watched]]]
-        return cls(streams[kept], peaks, peak, streams[kept[watched]], silences[watched], names)
+        ends = [_ends(*period.record(row)) for row in first[kept[watched]]]
+        return cls(streams[kept], peaks, peak, streams[kept[watched]], silences[watched], ends)
 
     def judge(self, piece: Piece, gap: float) -> Findings:
         if piece.records.addresses.keys().isdisjoint(("source", "target")) and self.streams.any():
@@ -73,7 +73,7 @@ class Rhythm:
         def reasons(row: int) -> list[Reason]:
             window = ratios[:, row].argmax()
             text = (
-                f"{name_of(records, row) if known[row] else 'all streams together'}: about "
+                f"{_name(_ends(records, row)) if known[row] else 'all streams together'}: about "
                 f"{rates[window, row]:.0f} records in {duration(gap * _WINDOWS[window])}; the "
                 f"most in training was {peaks[window, row]:.0f}"
             )
@@ -99,21 +99,25 @@ class Rhythm:
         shows = elapsed.searchsorted(due[late], side="right")
 
         def reasons(row: int) -> list[Reason]:
-            return [
-                Reason(
-                    f"nothing from {self.names[owners[i]]} for {duration(elapsed[row] - since[i])}"
-                    f"; the longest silence in training was {duration(self.silences[owners[i]])}"
+            said = []
+            for place in late[shows == row].tolist():
+                ends, usual = self.ends[owners[place]], duration(self.silences[owners[place]])
+                text = f"nothing from {_name(ends)} for {duration(elapsed[row] - since[place])}"
+                said.append(
+                    Reason(f"{text}; the longest silence in training was {usual}", (), ends)
                 )
-                for i in late[shows == row][:3]
-            ]
+            return said
 
         scores = np.zeros(count, np.float32)
         scores[shows] = 2
         return Finding(scores, reasons)
 
 
-def name_of(records: Observations, row: int) -> str:
-    ends = (records.address("source", row), records.address("target", row))
+def _ends(records: Observations, row: int) -> tuple[str, str]:
+    return records.address("source", row), records.address("target", row)
+
+
+def _name(ends: tuple[str, str]) -> str:
     return " to ".join(filter(None, ends)) or "this source"
 
 

@@ -71,12 +71,15 @@ def lateness(times: Array) -> Array:
     return np.where(latest > times, latest - times, 0)
 
 
-def gap_of(elapsed: Array) -> float:
+def shuffled(times: Array) -> bool:
+    times = times[~np.isnan(times)]
+    return len(times) > _RECENT and bool(np.median(np.abs(np.diff(times))) > np.ptp(times) / 10)
+
+
+def gap_of(times: Array) -> float:
     """The pause that ends an episode: 10 s, or for slower records a step and a half."""
-    steps = np.diff(elapsed)
-    return (
-        max(SHORTEST_GAP, 1.5 * float(np.median(steps[steps > 0]))) if steps.any() else SHORTEST_GAP
-    )
+    steps = (steps := np.diff(times))[steps > 0]
+    return max(SHORTEST_GAP, 1.5 * float(np.median(steps))) if len(steps) else SHORTEST_GAP
 
 
 def episodes(moments: Array, gap: float) -> int:

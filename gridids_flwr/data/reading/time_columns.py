@@ -33,11 +33,23 @@ def find(
         if times.dated.any() or clock.doubt:
             # A bare date is second best to a running clock.
             if (times.seconds % DAY > 0).any() or not undated:
-                return _with_milliseconds(columns, table, times.seconds)
+                return _in_utc(head, times.seconds, inputs) or _with_milliseconds(
+                    columns, table, times.seconds
+                )
         elif not np.isnan(times.seconds).all():
             undated.append(_with_milliseconds(columns, table, times.seconds))
     named = [(name,) for name, role in roles.items() if role is Role.TIME]
     return next(iter(undated or named), ())
+
+
+def _in_utc(head: pa.Table, local: Array, inputs: Collection[str]) -> tuple[str, ...]:
+    """A count since 1970 that is a zone's offset away from the stamps, which are then local."""
+    for name in head.column_names:
+        offsets = local - from_epoch(cells.as_numbers(head[name])[0])
+        zone = np.round(offsets[:1].sum() / 900) * 900
+        if name not in inputs and 0 < abs(zone) <= 14 * 3600 and (np.abs(offsets - zone) < 1).all():
+            return (name,)
+    return ()
 
 
 def _candidates(
