@@ -34,7 +34,9 @@ class Trial:
 
     def train(self, name: str, *arguments: object) -> Path:
         out = self.folder / name
-        measure(GRIDIDS, "run", *arguments, "--seed", self.seed, "--engine", self.engine, "--out", out)
+        measure(
+            GRIDIDS, "run", *arguments, "--seed", self.seed, "--engine", self.engine, "--out", out
+        )
         return out
 
     def learn(self, name: str, data: Path, *arguments: object) -> Path:
@@ -82,7 +84,10 @@ def goose(trial: Trial) -> Figures:
     alone = trial.learn("alone", data / "normal/0.csv.gz") / "model.gridids"
     yield f"GOOSE: caught, of {len(together['attacks'])}", together["caught"]
     yield "GOOSE: false incidents", together["false_incidents"]
-    yield "GOOSE: false incidents, trained alone", evaluate(alone, scored)["events"]["false_incidents"]
+    yield (
+        "GOOSE: false incidents, trained alone",
+        evaluate(alone, scored)["events"]["false_incidents"],
+    )
 
 
 def westermo(trial: Trial) -> Figures:
@@ -93,12 +98,16 @@ def westermo(trial: Trial) -> Figures:
         end = pd.Timestamp(list(csv.DictReader(listed.open()))[-1]["end"]).timestamp() + 10
         (later := trial.folder / "later").mkdir()
         for file in (data / "later").iterdir():
-            pd.read_csv(file, dtype=str).query(f"start.astype('float') < {end}").to_csv(later / file.name, index=False)
+            pd.read_csv(file, dtype=str).query(f"start.astype('float') < {end}").to_csv(
+                later / file.name, index=False
+            )
     # The files' dates are in local time, and the events' in UTC.
     sites = trial.learn("westermo", data / "normal") / "sites"
     events = evaluate(sites, later, "--events", listed)["events"]
     for name, wanted in (("attacks", False), ("misconfigurations", True)):
-        delays = [a["delay"] for a in events["attacks"] if a["name"].startswith("misconf") == wanted]
+        delays = [
+            a["delay"] for a in events["attacks"] if a["name"].startswith("misconf") == wanted
+        ]
         yield f"Westermo: {name} caught, of {len(delays)}", len(delays) - delays.count(None)
     yield "Westermo: false incidents", events["false_incidents"]
 
@@ -127,9 +136,21 @@ def kdd(trial: Trial) -> Figures:
     yield "KDDTest+, not calibrated: unseen attacks, %", 100 * before["unseen_attack_recall"]
     fifth, model = len(lines) // 5, trial.folder / "calibrated.gridids"
     normal = trial.write("normal.txt", [line for line in lines[:fifth] if ",normal," in line])
-    measure(GRIDIDS, "calibrate", run / "model.gridids", normal, "--false-alarm-rate", 0.03, "--out", model)
+    measure(
+        GRIDIDS,
+        "calibrate",
+        run / "model.gridids",
+        normal,
+        "--false-alarm-rate",
+        0.03,
+        "--out",
+        model,
+    )
     rest = lines[fifth : 2 * fifth if trial.development else None]
-    raised, kinds = alerts(model, trial.write("rest.txt", rest)), np.array([line.split(",")[41] for line in rest])
+    raised, kinds = (
+        alerts(model, trial.write("rest.txt", rest)),
+        np.array([line.split(",")[41] for line in rest]),
+    )
     seen = list({line.split(",")[41] for line in (data / nsl_kdd.TRAIN).open()})
     yield "KDDTest+, calibrated: false alarms, %", 100 * raised[kinds == "normal"].mean()
     yield "KDDTest+, calibrated: unseen attacks, %", 100 * raised[~np.isin(kinds, seen)].mean()
@@ -139,7 +160,11 @@ def msu(trial: Trial) -> Figures:
     data = default_folder("msu-ornl") / "data1-52-columns.csv"
     run = trial.learn("msu", data, "--split", "blocks", "--time", "rows")
     test = json.loads((run / "result.json").read_text())["test"]
-    for name, key in (("accuracy", "accuracy"), ("alert or not", "alert_accuracy"), ("the larger class", "majority_accuracy")):
+    for name, key in (
+        ("accuracy", "accuracy"),
+        ("alert or not", "alert_accuracy"),
+        ("the larger class", "majority_accuracy"),
+    ):
         yield f"MSU-ORNL, blocks, with history: {name}, %", 100 * test[key]
 
 
@@ -162,13 +187,24 @@ def speed(trial: Trial, release: str) -> Figures:
         for form in ("ocsf", "scores"):
             seconds = [
                 [
-                    measure(command, "detect", run / "model.gridids", file, "--format", form, keep_output=False).seconds
+                    measure(
+                        command,
+                        "detect",
+                        run / "model.gridids",
+                        file,
+                        "--format",
+                        form,
+                        keep_output=False,
+                    ).seconds
                     for command, run in ((release, theirs), (GRIDIDS, ours))
                 ]
                 for _ in range(3)
             ]
             ratio = statistics.median(before / now for before, now in seconds)
-            yield f"`detect --format {form}`, {name}: rows a second, against the other release", ratio
+            yield (
+                f"`detect --format {form}`, {name}: rows a second, against the other release",
+                ratio,
+            )
 
 
 _OTHER_CLOCKS = ["startDate", "endDate", "end", "startOffset", "endOffset", "ATT_FLAG"]
@@ -183,7 +219,9 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--engine", default="local")
     parser.add_argument("--development", action="store_true")
-    parser.add_argument("--release", help="another release's gridids command, to time detect against")
+    parser.add_argument(
+        "--release", help="another release's gridids command, to time detect against"
+    )
     options = parser.parse_args()
     figures: dict[str, list[float]] = {}
     parts = [(SETS[name], seed) for name in options.only for seed in range(options.seeds)]
@@ -193,7 +231,10 @@ def main() -> None:
             for name, value in part(Trial(folder, seed, options.engine, options.development)):
                 figures.setdefault(name, []).append(float(value))
                 print(f"seed {seed}: {name}: {value:.4g}", file=sys.stderr, flush=True)
-    show(["Figure", "Lowest", "Highest", "Seeds"], [[name, min(own), max(own), len(own)] for name, own in figures.items()])
+    show(
+        ["Figure", "Lowest", "Highest", "Seeds"],
+        [[name, min(own), max(own), len(own)] for name, own in figures.items()],
+    )
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ from gridids_flwr.config import Config
 from gridids_flwr.data.encoding import survey
 from gridids_flwr.data.encoding.schema import agree_on_schema
 from gridids_flwr.data.reading import cells
-from gridids_flwr.data.reading.reader import naming
+from gridids_flwr.data.reading.block import naming
 from gridids_flwr.data.sets.catalogue import DATASETS, locate
 from gridids_flwr.data.splitting import corpus
 from gridids_flwr.errors import InputError, unknown

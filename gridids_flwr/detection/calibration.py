@@ -8,8 +8,8 @@ import numpy as np
 
 from gridids_flwr.arrays import Array
 from gridids_flwr.data.encoding.encoder import Encoded
-from gridids_flwr.data.reading.block import Block
-from gridids_flwr.data.reading.reader import naming, read_blocks
+from gridids_flwr.data.reading.block import Block, naming
+from gridids_flwr.data.reading.reader import read_blocks
 from gridids_flwr.data.reading.records import MAX_CELLS, Records
 from gridids_flwr.data.reading.source_reader import SourceReader, Told
 from gridids_flwr.data.reading.stamps import DAY

@@ -9,8 +9,7 @@ import numpy as np
 
 from gridids_flwr.arrays import Array
 from gridids_flwr.data.reading import cells, names, whole_file
-from gridids_flwr.data.reading.block import Block
-from gridids_flwr.data.reading.reader import naming
+from gridids_flwr.data.reading.block import Block, naming
 from gridids_flwr.data.reading.source_reader import SourceReader, Told
 from gridids_flwr.data.reading.times import Times
 from gridids_flwr.detection import formats

@@ -9,14 +9,13 @@ from contextlib import suppress
 from itertools import chain, count
 from pathlib import Path
 
-from gridids_flwr.data.reading.block import Block
+from gridids_flwr.data.reading.block import Block, naming
 from gridids_flwr.data.reading.formats.parser import Parser
 from gridids_flwr.data.reading.reader import (
     PACKED,
     PIECE_BYTES,
     Expected,
     as_records,
-    naming,
     read_blocks,
 )
 from gridids_flwr.errors import InputError

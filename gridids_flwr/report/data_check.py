@@ -12,8 +12,8 @@ from gridids_flwr.config import Config
 from gridids_flwr.data.encoding import leaks, schema, survey
 from gridids_flwr.data.encoding.encoder import Encoder
 from gridids_flwr.data.reading import cells, labels, names, roles
+from gridids_flwr.data.reading.block import naming
 from gridids_flwr.data.reading.formats.layout import NoHeaderError
-from gridids_flwr.data.reading.reader import naming
 from gridids_flwr.data.reading.records import Records, by_key
 from gridids_flwr.data.reading.roles import Role
 from gridids_flwr.data.sets import nsl_kdd

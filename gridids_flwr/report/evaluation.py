@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from gridids_flwr.config import KEYS, Config
 from gridids_flwr.data.reading import cells, folders, whole_file
-from gridids_flwr.data.reading.reader import naming
+from gridids_flwr.data.reading.block import naming
 from gridids_flwr.data.reading.records import Records, Source
 from gridids_flwr.data.reading.source_reader import Told
 from gridids_flwr.data.sets.catalogue import DATASETS

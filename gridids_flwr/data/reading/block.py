@@ -1,6 +1,8 @@
 """What every format is read into: blocks of consecutive rows."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import zlib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -25,6 +27,7 @@ class Block:
     declared: Mapping[str, Role] = field(default_factory=dict)  # by the format's own types
     sparse: bool = False  # the format does not write a cell that is not set, as in JSON
     notes: tuple[str, ...] = ()  # what the user should know of how the file was read
+    frames: bool = False  # of a capture: `lines` are frames, each with one or more rows
 
     @property
     def roles(self) -> dict[str, Role]:
@@ -65,6 +68,20 @@ def joined(blocks: Sequence[Block]) -> Block:
         lines=np.concatenate([block.lines for block in blocks]),
         broken=np.concatenate([block.broken for block in blocks]),
     )
+
+
+@contextmanager
+def naming(source: object) -> Iterator[None]:
+    """Puts the file's name in front of whatever goes wrong while it is read."""
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except InputError as error:
+        raise type(error)(f"{source}: {error}") from error
+    except (OSError, EOFError, zlib.error, pa.ArrowException) as error:
+        cause = getattr(error, "strerror", None) or f"damaged or cut off ({error}); copy it again"
+        raise InputError(f"{source}: {cause}") from error
 
 
 def check_width(columns: int) -> None:

@@ -1,18 +1,16 @@
 """Any file as blocks of rows. Its first bytes tell its format, whatever its name."""
 
 import gzip
-import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from io import BufferedReader
 from itertools import chain
 from pathlib import Path
 
-import pyarrow as pa
-
 from gridids_flwr.data.reading import long_form
-from gridids_flwr.data.reading.block import Block, check_growth
+from gridids_flwr.data.reading.block import Block, check_growth, naming
+from gridids_flwr.data.reading.captures import capture
+from gridids_flwr.data.reading.captures.protocol import Decoding
 from gridids_flwr.data.reading.formats import typed, workbook
 from gridids_flwr.data.reading.formats.parser import Parser
 from gridids_flwr.data.reading.widening import widened
@@ -29,21 +27,9 @@ class Expected:
 
     positional: Sequence[str] = ()  # its columns, should it have no header
     inputs: Sequence[str] = ()  # long form is left as it is, if these include its own columns
+    decoding: Decoding = field(default_factory=Decoding)  # should it be a capture
+    points: Sequence[str] = ()  # a capture's values that are needed; none: all
     rows_alone: bool = False  # no row may change how another is read, as privacy needs
-
-
-@contextmanager
-def naming(source: object) -> Iterator[None]:
-    """Puts the file's name in front of whatever goes wrong while it is read."""
-    try:
-        yield
-    except BrokenPipeError:
-        raise
-    except InputError as error:
-        raise type(error)(f"{source}: {error}") from error
-    except (OSError, EOFError, zlib.error, pa.ArrowException) as error:
-        cause = getattr(error, "strerror", None) or f"damaged or cut off ({error}); copy it again"
-        raise InputError(f"{source}: {cause}") from error
 
 
 def read_blocks(path: Path, expected: Expected) -> Iterator[Block]:
@@ -51,6 +37,9 @@ def read_blocks(path: Path, expected: Expected) -> Iterator[Block]:
         return filter(None, _as_written(path, expected))
 
     with naming(path):
+        if captures := capture.files_of(path):
+            yield from capture.of_files(captures, expected.decoding, expected.points)
+            return
         yield from filter(None, as_records(read(), expected, read if path.is_file() else None))
 
 

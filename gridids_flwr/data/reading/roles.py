@@ -22,6 +22,7 @@ class Role(StrEnum):
     DESTINATION_MAC = "destination MAC"
     DESTINATION_PORT = "destination port"  # of one message: a reply goes to the client's port
     ADDRESS = "address"
+    CHANNEL = "channel"  # tells streams between the same two addresses apart
     ID = "id"
     ROW_NUMBER = "row number"
     FREE_TEXT = "free text"

@@ -7,9 +7,9 @@ import numpy as np
 import pyarrow as pa
 
 from gridids_flwr.data.reading import addresses, cells, label_column, labels, names
-from gridids_flwr.data.reading.block import Block, check_width
+from gridids_flwr.data.reading.block import Block, check_width, naming
 from gridids_flwr.data.reading.cells import Column, Kind
-from gridids_flwr.data.reading.reader import Expected, naming, read_blocks
+from gridids_flwr.data.reading.reader import Expected, read_blocks
 from gridids_flwr.data.reading.records import MAX_CELLS, Records, Source, context_of, one_column
 from gridids_flwr.data.reading.roles import Role
 from gridids_flwr.data.reading.times import Clock, Times

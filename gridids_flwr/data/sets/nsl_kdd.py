@@ -7,8 +7,9 @@ import numpy as np
 
 from gridids_flwr.data.encoding.encoder import Category, Encoder, Number
 from gridids_flwr.data.reading import label_column, whole_file
+from gridids_flwr.data.reading.block import naming
 from gridids_flwr.data.reading.cells import Kind
-from gridids_flwr.data.reading.reader import Expected, naming
+from gridids_flwr.data.reading.reader import Expected
 from gridids_flwr.data.reading.records import Records, require
 from gridids_flwr.errors import InputError
 

@@ -7,8 +7,8 @@ from typing import cast
 import numpy as np
 
 from gridids_flwr.data.reading import cells, label_column, looks, names, time_columns, whole_file
-from gridids_flwr.data.reading.block import Block
-from gridids_flwr.data.reading.reader import Expected, naming
+from gridids_flwr.data.reading.block import Block, naming
+from gridids_flwr.data.reading.reader import Expected
 from gridids_flwr.data.reading.records import Records, Source
 from gridids_flwr.data.reading.roles import Role
 from gridids_flwr.data.reading.times import Clock, DateOrder, Times

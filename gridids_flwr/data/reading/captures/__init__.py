@@ -1,0 +1,1 @@
+"""Captures and live interfaces as records. Wireshark's dissectors decode; nothing here does."""
