@@ -47,7 +47,7 @@ class OpenSite(Site):
         """Any will do."""
 
     def summary(self, proposal: Proposal) -> bytes:
-        self._require_included(proposal.encoder)
+        self._work_under(proposal.encoder)
         history = self._history(proposal.encoder) if proposal.temporal else agreement.NO_HISTORY
         rows = self._holding.training()
         return agreement.summarise(proposal, rows, self.config.encoding, self.index, history)
@@ -87,6 +87,10 @@ class OpenSite(Site):
         truth = scores.Truth.of(records.labels, encoder, listed(self.config.columns.normal))
         return wire.pack(scores.Confusion.of(truth, [classes], alerts))
 
+    def _work_under(self, encoder: Encoder) -> None:
+        self._require_included(encoder)
+        self._holding = self._holding.with_points(encoder.columns)
+
     def _prepared(self, packed_encoder: bytes) -> _Prepared:
         encoder = unpack_encoder(packed_encoder)
         if self._last is None or self._last.learner.encoder.hash != encoder.hash:
@@ -96,7 +100,7 @@ class OpenSite(Site):
     def _prepare(self, encoder: Encoder) -> _Prepared:
         from gridids_flwr.training.learner import Learner
 
-        self._require_included(encoder)
+        self._work_under(encoder)
         records = self._holding.training()
         rows = encoder.encode(records)
         if encoder.projection:

@@ -46,6 +46,10 @@ def write_atomically(
 
 
 def sha256_of(path: Path) -> str:
+    """Of a file, or of a folder's files."""
+    if path.is_dir():
+        files = sorted(file for file in path.iterdir() if file.is_file() and file.name[0] != ".")
+        return hashlib.sha256("".join(map(sha256_of, files)).encode()).hexdigest()
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 

@@ -24,7 +24,10 @@ Normal = Annotated[str | None, Option(help="The benign labels, in place of the m
 @app.command()
 def detect(
     model: Path,
-    file: Annotated[str, Argument(help="A table or log, or - for standard input")],
+    file: Annotated[
+        str | None, Argument(help="A table, log or capture, a folder of captures, or - for a pipe")
+    ] = None,
+    interface: Annotated[str | None, Option(help="Listen on this network interface")] = None,
     format: Annotated[Literal["ocsf", "eve", "cef", "scores"], Option()] = "ocsf",
     false_alarm_rate: Rate = None,
     follow: Annotated[
@@ -37,7 +40,10 @@ def detect(
     dates: Dates = None,
     zone: Zone = None,
 ) -> None:
-    """Score a file, standard input or a growing log, and print alerts"""
+    """Judge a file, a pipe, a growing log or a live interface, and print alerts"""
+    if (file is None) == (interface is None):
+        raise InputError("give a file, or - for standard input, or --interface; just one of them")
+    from gridids_flwr.data.reading.captures import capture
     from gridids_flwr.data.reading.source_reader import Told
     from gridids_flwr.detection import Detector, pipeline, sources
 
@@ -53,11 +59,15 @@ def detect(
         say("this model has no baseline; use the site's own from sites/, or `gridids calibrate`")
     told = Told(dates=dates, zone=zone)
     output = pipeline.Output(format=format, window=window, told=told, write=write, warn=say)
-    blocks = sources.blocks(file, detector.expected, follow=follow)
+    expected, name = detector.expected, "standard input" if file == "-" else file or interface or ""
+    if file is None:
+        blocks = capture.of_interface(name, expected.decoding, expected.points, say)
+    else:
+        blocks = sources.blocks(file, expected, say, follow=follow)
     try:
-        pipeline.detect(detector, blocks, "standard input" if file == "-" else file, output)
+        pipeline.detect(detector, blocks, name, output)
     except KeyboardInterrupt:
-        if not follow:  # a signal is how following ends
+        if not (follow or interface):  # a signal is how those end
             raise
     except BrokenPipeError:  # the reader, such as `head`, has had enough
         close_output()

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import msgspec
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from gridids_flwr.arrays import Array
@@ -13,8 +14,10 @@ from gridids_flwr.data.reading import addresses, cells, names
 from gridids_flwr.data.reading.block import Block
 from gridids_flwr.data.reading.roles import Role
 from gridids_flwr.data.reading.times import Times
+from gridids_flwr.detection import frames
 from gridids_flwr.detection.detector import Detector, Verdicts
 from gridids_flwr.detection.explain import Explainer
+from gridids_flwr.detection.frames import Frames
 
 MAX_OPEN = 10_000
 MAX_TEXT = 200
@@ -39,6 +42,7 @@ class Alert(msgspec.Struct, gc=False):
     columns: Sequence[str] = ()
     count: int = 1
     ports: tuple[str, ...] = ()  # each one that its repeats went to, if they differ
+    frames: Frames | None = None  # of a capture
     # Of an incident:
     reasons: tuple[str, ...] = ()
     pairs: tuple[tuple[str, ...], ...] = ()  # each source and target, by the roles in ENDS
@@ -84,6 +88,12 @@ class Deduplicator:
         )
         self._rows += len(block.table)
 
+        for index, alert in enumerate(alerts if block.frames else ()):
+            alert.row, alert.frames = (
+                int(context[frames.FRAME][index]),
+                frames.note(None, context, index),
+            )
+
         ready, kept = alerts, np.arange(len(alerts))
         if alerts and self._window and context.keys() & _SENDER:
             ready, kept = self._fold(alerts, context, np.nan_to_num(seconds, nan=now).tolist(), now)
@@ -116,6 +126,7 @@ class Deduplicator:
                 window = None
             if window and (earlier := window.alert):
                 earlier.count += 1
+                earlier.frames = frames.note(earlier.frames, context, index)
                 earlier.first = min(earlier.first, alert.first)
                 earlier.last = max(earlier.last, alert.last)
                 if port not in window.ports:
@@ -178,6 +189,10 @@ def context_of(block: Block, positions: Array, time_columns: Sequence[str]) -> d
     for role, named in (("id", ids), ("protocol", protocols)):
         if named:
             columns[role] = table[named[0]]
+    if block.frames:
+        said = (block.table[name].take(positions) for name in ("channel", "function", "subject"))
+        columns[frames.MESSAGE] = pc.binary_join_element_wise(*said, ", ", null_handling="skip")
+        columns[frames.FRAME] = pa.array(block.lines[positions])
     context = {}
     for role, column in columns.items():
         words, which = cells.as_words(column)

@@ -13,6 +13,7 @@ from gridids_flwr.arrays import Array
 from gridids_flwr.data.encoding import observing
 from gridids_flwr.data.encoding.encoder import UNLABELLED_CLASSES, Encoded
 from gridids_flwr.data.reading.block import Block
+from gridids_flwr.data.reading.captures.protocol import Decoding
 from gridids_flwr.data.reading.decisions import Decisions
 from gridids_flwr.data.reading.formats.typed import frame_blocks
 from gridids_flwr.data.reading.reader import Expected, as_records
@@ -60,7 +61,12 @@ class Detector:
         watched = self.decisions.with_role(Role.NUMBER) if model.temporal else []
         self.numbers = list(dict.fromkeys([*(n.name for n in self.encoder.numbers), *watched]))
         self.inputs = list(dict.fromkeys([*self.encoder.columns, *watched]))
-        self.expected = Expected(positional=model.encoder.positional, inputs=self.inputs)
+        self.expected = Expected(
+            positional=model.encoder.positional,
+            inputs=self.inputs,
+            decoding=self.decisions.decoding or Decoding(),
+            points=self.inputs,
+        )
         self.thresholds = model.manifest.thresholds
         self._levels: budget.Thresholds | None = None  # the temporal models', if not their own
         if false_alarm_rate is not None and model.temporal and model.temporal.site:

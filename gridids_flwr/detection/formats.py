@@ -14,9 +14,11 @@ import msgspec
 import numpy as np
 
 from gridids_flwr import __version__
+from gridids_flwr.arrays import Array
 from gridids_flwr.data.reading import addresses, cells
 from gridids_flwr.detection.alerts import ANOMALY, ENDS, Alert
 from gridids_flwr.detection.detector import UNREADABLE, Verdicts
+from gridids_flwr.detection.frames import MESSAGE
 
 SCORES_HEADER = b"row,alert,class,confidence,novelty\n"
 _LOCAL_RULES = 1_000_000  # Suricata leaves the million signature ids from here to its users
@@ -124,6 +126,8 @@ class _Unmapped(msgspec.Struct, gc=False, rename={"kind": "class"}, omit_default
     ports: Sequence[str] | None = None
     reasons: Sequence[str] | None = None
     rows_of_unlisted_endpoints: int | None = None
+    frames: Sequence[int] | None = None
+    wireshark_filter: str | None = None
 
 
 class _Finding(msgspec.Struct, gc=False):
@@ -174,6 +178,7 @@ def _ocsf(alert: Alert) -> _Finding:
             alert.ports or None,
             alert.reasons or None,
             alert.unlisted or None,
+            *(list(alert.frames.listed), alert.frames.filter) if alert.frames else (),
         ),
         evidences or msgspec.UNSET,
         1 + alert.update,
@@ -235,7 +240,8 @@ def _eve(alert: Alert) -> dict[str, Any]:
             "metadata": {name: [text] for name, text in details.items()}
             | {"top_columns": alert.columns}
             | ({"ports": alert.ports} if alert.ports else {})
-            | (_eve_incident(alert) if alert.reasons else {}),
+            | (_eve_incident(alert) if alert.reasons else {})
+            | {name: [text] for name, text in _of_capture(alert).items()},
         },
     }
     return {name: value for name, value in event.items() if value is not None}
@@ -253,6 +259,28 @@ def _eve_incident(alert: Alert) -> dict[str, Sequence[str]]:
         "rows_of_unlisted_endpoints": [str(alert.unlisted)] * bool(alert.unlisted),
     }
     return {name: texts for name, texts in facts.items() if texts}
+
+
+def _of_capture(alert: Alert) -> dict[str, str]:
+    if not alert.frames:
+        return {}
+    return {
+        "frames": ",".join(map(str, alert.frames.listed)),
+        "wireshark_filter": alert.frames.filter,
+        "message": alert.context.get(MESSAGE, ""),
+    }
+
+
+def _cef_capture(alert: Alert) -> dict[str, str]:
+    if not (facts := _of_capture(alert)):
+        return {}
+    return {
+        "act": facts["message"][:63],
+        "flexString1Label": "frames",
+        "flexString1": facts["frames"],
+        "flexString2Label": "wiresharkFilter",
+        "flexString2": facts["wireshark_filter"],
+    }
 
 
 def _cef_incident(alert: Alert) -> dict[str, str | int | None]:
@@ -290,6 +318,7 @@ def _cef(alert: Alert) -> str:
         "cs4Label": "recordTime" if own_time else None,
         "cs4": own_time,
         **(_cef_incident(alert) if alert.reasons else {}),
+        **_cef_capture(alert),
     }
     extension = " ".join(
         [
@@ -326,13 +355,14 @@ def csv_text(text: str) -> str:
     return '"' + text.replace('"', '""') + '"' if set(text) & set(',;"\t\r\n') else text
 
 
-def score_lines(verdicts: Verdicts, classes: Sequence[str], first_row: int) -> bytes:
+def score_lines(verdicts: Verdicts, classes: Sequence[str], rows: Array) -> bytes:
+    """One line for each number in `rows`. Of a frame's messages, the worst speaks for all."""
+    chosen: Array | slice = slice(None)
+    if (repeats := np.diff(rows, append=-1) == 0).any():
+        chosen = np.lexsort((verdicts.novelty, verdicts.alerts, verdicts.unreadable, rows))[
+            ~repeats
+        ]
     written = np.array(list(map(csv_text, classes)), object)[verdicts.classes]
-    columns = (
-        verdicts.alerts.tolist(),
-        written.tolist(),
-        verdicts.confidence.tolist(),
-        verdicts.novelty.tolist(),
-    )
-    rows = zip(range(first_row, first_row + len(written)), *columns, strict=True)
-    return "".join(["%d,%d,%s,%.4f,%.4f\n" % row for row in rows]).encode()  # noqa: UP031
+    columns = rows, verdicts.alerts, written, verdicts.confidence, verdicts.novelty
+    lines = zip(*(column[chosen].tolist() for column in columns), strict=True)
+    return "".join(["%d,%d,%s,%.4f,%.4f\n" % line for line in lines]).encode()  # noqa: UP031

@@ -16,7 +16,7 @@ from gridids_flwr.data.reading.block import Block
 from gridids_flwr.data.reading.records import by_key
 from gridids_flwr.data.reading.roles import Role
 from gridids_flwr.data.reading.times import Times
-from gridids_flwr.detection import alerts
+from gridids_flwr.detection import alerts, frames
 from gridids_flwr.detection.alerts import ANOMALY, ENDS, MAX_TEXT, Alert, Deduplicator
 from gridids_flwr.detection.detector import Detector, Verdicts
 from gridids_flwr.detection.explain import Explainer
@@ -157,7 +157,9 @@ class Incidents:
                 first = Alert(
                     hit.row, hit.kind, 0, 0, hit.stamp, hit.stamp, bool(dated[index]), own, count=0
                 )
+                first.row = int(own.get(frames.FRAME, first.row))
                 self._open.append(incident := _Incident(first, hit, hit.moment, hit.moment))
+            incident.alert.frames = frames.note(incident.alert.frames, context, index)
             if incident.add(hit, now):
                 unexplained.append((incident, index))
         chosen = [index for _, index in unexplained]

@@ -41,8 +41,9 @@ def detect(detector: Detector, blocks: Iterable[Block | None], source: str, outp
     judged = _ahead(_judge(detector, read, reader.warn, output.warn))
     if output.format == "scores":
         header, row = formats.SCORES_HEADER, 1
-        for _, verdicts in filter(None, judged):
-            output.write(header + formats.score_lines(verdicts, detector.classes, row))
+        for done, verdicts in filter(None, judged):
+            rows = done.block.lines if done.block.frames else row + np.arange(len(verdicts.alerts))
+            output.write(header + formats.score_lines(verdicts, detector.classes, rows))
             header, row = b"", row + len(verdicts.alerts)
         return
     repeats = (

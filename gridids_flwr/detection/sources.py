@@ -4,12 +4,13 @@ import os
 import select
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import chain, count
 from pathlib import Path
 
 from gridids_flwr.data.reading.block import Block, naming
+from gridids_flwr.data.reading.captures import capture, packets
 from gridids_flwr.data.reading.formats.parser import Parser
 from gridids_flwr.data.reading.reader import (
     PACKED,
@@ -23,15 +24,27 @@ from gridids_flwr.errors import InputError
 IDLE_SECONDS = 0.2
 
 
-def blocks(source: str, expected: Expected, *, follow: bool) -> Iterator[Block | None]:
+def blocks(
+    source: str, expected: Expected, warn: Callable[[str], None], *, follow: bool
+) -> Iterator[Block | None]:
     path, parser = Path(source), Parser(expected.positional)
     if source == "-":
         with naming("standard input"):
-            yield from as_records(parser.blocks(_standard_input()), expected)
+            pieces, start = _standard_input(), b""
+            while len(start) < 4 and (piece := next(pieces, None)) is not None:
+                start += piece
+                yield None
+            pieces = chain([start], pieces)
+            if start.startswith(packets.MAGIC):
+                yield from capture.of_pipe(pieces, expected.decoding, expected.points, warn)
+            else:
+                yield from as_records(parser.blocks(pieces), expected)
     elif not follow:
         yield from read_blocks(path, expected)
     else:
         with naming(path):
+            if capture.files_of(path):
+                raise InputError("--follow is for text logs; watch the wire with --interface")
             with path.open("rb") as file:
                 if file.read(4).startswith(PACKED):
                     raise InputError("--follow needs a plain text log")

@@ -94,6 +94,7 @@ class OwnSite(StreamingGrid):
         return reply(message, response.reply)
 
     def install(self, model: ModelFile, result: Result | None = None) -> None:
+        self._holding = self._holding.with_points(model.encoder.columns)
         if model.temporal:
             allowed = self._site.config.thresholds.allowed
             model, notes = at_site(model, self._holding.history(), allowed)

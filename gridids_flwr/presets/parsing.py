@@ -9,7 +9,7 @@ from gridids_flwr.config import KEYS
 from gridids_flwr.errors import InputError, unknown
 from gridids_flwr.exchange.settings import TOPOLOGIES
 
-PATH_KEYS = ("out", "data", "test-data")
+PATH_KEYS = ("out", "data", "test-data", "protocols")
 _TRUTH = {
     "true": True,
     "yes": True,

@@ -19,7 +19,7 @@ from gridids_flwr.data.reading.roles import Role
 from gridids_flwr.data.sets import nsl_kdd
 from gridids_flwr.data.splitting import corpus
 from gridids_flwr.errors import InputError
-from gridids_flwr.report import data_notes, words
+from gridids_flwr.report import data_notes, inventory, words
 
 _SAMPLE_ROWS = 20_000
 _BY_LOOKS = (Role.TIME, Role.ADDRESS, Role.ROW_NUMBER)
@@ -48,6 +48,9 @@ def describe(config: Config) -> Iterator[str]:
     )
     yield from data_notes.on_files(config.data, rows)
     yield from data_notes.on_time(rows)
+    if rows.captured:
+        yield from inventory.describe(rows)
+        return
     yield from _columns(encoder, source.unshared)
     yield from data_notes.on_gaps(rows, [number.name for number in encoder.numbers])
     codes = encoder.label_codes(rows.labels, other=-1)

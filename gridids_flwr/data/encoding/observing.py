@@ -72,7 +72,10 @@ def observe(table: pa.Table, seconds: Array, decisions: Decisions, done: int = 0
     ]
     if chosen and not ends:
         ends["source"] = _words(pc.binary_join_element_wise(*map(cells.as_text, chosen), " "))
-    keys += [_words(column).values for column in site]
+    channels = [
+        present[k] for k in map(names.key, decisions.with_role(Role.CHANNEL)) if k in present
+    ]
+    keys += [_words(column).values for column in (*site, *channels)]
     return Observations(
         moments(seconds, decisions, done),
         key_of(*keys) if keys else np.zeros(len(table), np.int64),

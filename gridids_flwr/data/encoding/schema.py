@@ -10,6 +10,8 @@ import numpy as np
 from gridids_flwr.data.encoding.encoder import Category, Encoder, Number
 from gridids_flwr.data.encoding.survey import MAX_WORD_LENGTH, MAX_WORDS, ColumnFacts, Survey
 from gridids_flwr.data.reading import cells, labels, names
+from gridids_flwr.data.reading.block import check_width
+from gridids_flwr.data.reading.captures.protocol import Decoding
 from gridids_flwr.data.reading.decisions import Decisions
 from gridids_flwr.data.reading.roles import INPUTS, Role
 from gridids_flwr.data.reading.times import DateOrder
@@ -29,6 +31,7 @@ _REASONS = {
     Role.COPY: "a copy of another column",
     Role.BLANK: "blank in every row",
     Role.IGNORED: "ignored as asked",
+    Role.CHANNEL: "tells streams apart",
     Role.SITE: "names the site",
 }
 
@@ -45,7 +48,8 @@ def agree_on_schema(surveys: Iterable[Survey], settings: DataSettings) -> Encode
 def proposed(sites: list[Survey], settings: DataSettings) -> Encoder:
     if not sites:
         raise NoAnswerError("no site sent a usable summary")
-    sites, sites_left_out = _alike(sites)
+    captures = all(site.capture for site in sites)
+    sites, sites_left_out = (sites, {}) if captures else _alike(sites)
     if settings.dataset != "msu-ornl":
         return replace(_of_table(sites, settings.columns), sites_left_out=sites_left_out)
     shared = set.intersection(*(set(map(names.key, site.columns)) for site in sites))
@@ -59,7 +63,9 @@ def _of_table(sites: list[Survey], settings: ColumnSettings) -> Encoder:
         for name, facts in site.columns.items():
             by_key.setdefault(names.key(name), (name, []))[1].append(facts)
     reports = dict(column for _, column in sorted(by_key.items()))
-    roles = {name: _role(own, len(sites)) for name, own in reports.items()}
+    captures = all(site.capture for site in sites)
+    check_width(len(reports) if captures else 0)
+    roles = {name: _role(own, 0 if captures else len(sites)) for name, own in reports.items()}
     numbers = [name for name, role in roles.items() if role is Role.NUMBER]
     categories = [name for name, role in roles.items() if role in INPUTS[1:]]
 
@@ -93,6 +99,7 @@ def _of_table(sites: list[Survey], settings: ColumnSettings) -> Encoder:
             zone=settings.zone,
             by_order=settings.time == "rows",
             stream=tuple(listed(settings.stream)),
+            decoding=Decoding.of(settings.protocols, settings.ports) if captures else None,
         ),
     )
 

@@ -44,6 +44,7 @@ class Survey:
     labels: dict[str, int]
     site: int = -1  # by its own word, and only to name it
     time: tuple[str, ...] = ()
+    capture: bool = False  # which has gaps, and no lack, where it never carried a point
 
     def __post_init__(self) -> None:
         lists = [self.labels, self.time, *(facts.words for facts in self.columns.values())]
@@ -63,7 +64,7 @@ def survey(rows: Records) -> Survey:
         for name, role in _roles(rows, sources).items()
     }
     time = sources[0].time if sources else ()
-    return Survey(len(rows), columns, labels.count(rows.labels), time=time)
+    return Survey(len(rows), columns, labels.count(rows.labels), time=time, capture=rows.captured)
 
 
 def by_file(rows: Records) -> list[Survey]:

@@ -33,7 +33,9 @@ class Block:
     def roles(self) -> dict[str, Role]:
         """Those that the header gives, by its names and by the format's own types."""
         given = {**self.declared, **by_name(self.table.column_names)}
-        given |= {name: role for name, role in self.declared.items() if role is Role.BINARY}
+        given |= {
+            n: role for n, role in self.declared.items() if role is Role.BINARY or self.frames
+        }
         types = (None, Role.NUMBER, Role.CATEGORY)
         return {
             name: given[name] for name in self.table.column_names if given.get(name) not in types

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from gridids_flwr.data.reading.captures.protocol import Decoding
 from gridids_flwr.data.reading.roles import Role
 from gridids_flwr.data.reading.times import DateOrder
 
@@ -16,6 +17,7 @@ class Decisions:
     zone: str | None = None
     by_order: bool = False  # history goes by the records' order, whatever their times
     stream: tuple[str, ...] = ()  # the columns that name a record's stream; none: its addresses
+    decoding: Decoding | None = None  # of captures
 
     def with_role(self, *wanted: Role) -> list[str]:
         return [name for name, role in self.roles.items() if role in wanted]

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gridids_flwr.data.reading import names
+from gridids_flwr.data.reading.captures import capture
 from gridids_flwr.data.reading.reader import Expected, read_blocks
 from gridids_flwr.errors import InputError
 
@@ -32,6 +33,13 @@ def listing(path: Path) -> Listing:
     if not path.is_dir():
         return Listing([path], {})
     entries = sorted(path.iterdir(), key=lambda entry: names.natural_order(entry.name))
+    if captures := capture.files_of(path):  # they are one source
+        others = (entry for entry in entries if entry not in captures)
+        return Listing([path], dict.fromkeys(others, "no capture, in a folder of captures"))
+    if sites := [entry for entry in entries if entry.is_dir() and capture.files_of(entry)]:
+        return Listing(
+            sites, {entry: "no folder of captures" for entry in entries if entry not in sites}
+        )
     skipped = {entry: "not a file" for entry in entries if not entry.is_file()}
     skipped |= {entry: "a folder" for entry in entries if entry.is_dir()}
     skipped |= {entry: "hidden or temporary" for entry in entries if entry.name[0] in ".~"}

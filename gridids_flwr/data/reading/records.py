@@ -1,7 +1,7 @@
 """Records in memory: typed columns, the label as text, and when and where each one is from."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
@@ -24,6 +24,7 @@ class Source:
     roles: Mapping[str, Role] = field(default_factory=dict)
     time: tuple[str, ...] = ()  # the columns that its times were read from
     notes: tuple[str, ...] = ()
+    capture: bool = False
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,19 @@ class Records:
         return Records(
             self.table.take(positions), self.labels.take(positions), context, self.sources
         )
+
+    @property
+    def captured(self) -> bool:
+        return all(source.capture for source in self.sources)
+
+    def with_points(self, wanted: Iterable[str]) -> Records:
+        """A capture does not lack a point that it never carried: it has gaps there."""
+        if not self.captured:
+            return self
+        table, present = self.table, by_key(self.table)
+        for name in {names.key(n): n for n in wanted if names.key(n) not in present}.values():
+            table = table.append_column(name, pa.nulls(len(table), pa.float64()))
+        return replace(self, table=table)
 
     @property
     def times(self) -> Times:

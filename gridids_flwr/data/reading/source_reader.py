@@ -13,7 +13,7 @@ from gridids_flwr.data.reading.decisions import Decisions
 from gridids_flwr.data.reading.records import by_key, require
 from gridids_flwr.data.reading.roles import Role
 from gridids_flwr.data.reading.times import Clock, DateOrder, Times
-from gridids_flwr.errors import unknown
+from gridids_flwr.errors import InputError, unknown
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,17 +37,22 @@ class SourceReader:
         self.normal = told.normal or decisions.normal
         self.clock = self._clock_for((), told.dates)
         self._started, self._never_set = False, set(inputs)
+        self._frames = False
         self._header: list[str] = []
 
     def completed(self, block: Block) -> Block:
         """The block with every input. A source that lacks one from its start is refused."""
         for note in block.notes:
             self.warn(note)
-        present = by_key(block.table)
+        present, self._frames = by_key(block.table), block.frames
         missing = [name for name in self._inputs if names.key(name) not in present]
         self._never_set.intersection_update(missing)
-        if not self._started and (not block.sparse or len(missing) == len(self._inputs)):
-            require(block.table, self._inputs)
+        if not self._started and (
+            not block.sparse
+            or len(missing) == len(self._inputs)
+            or (block.frames and not self._decisions.with_role(Role.CHANNEL))
+        ):
+            _require(block, self._inputs)
         self._started, block = True, block.with_gaps(missing)
         if missing and not block.sparse:
             self.warn(f"a later header lacks {missing[0]!r}, so the rows under it are unreadable")
@@ -55,7 +60,7 @@ class SourceReader:
         return block
 
     def finish(self) -> None:
-        if self._started and self._never_set:
+        if self._started and self._never_set and not self._frames:
             self.warn(f"no record had {', '.join(sorted(self._never_set)[:5])}; read as gaps")
 
     def times(self, block: Block) -> Times:
@@ -80,7 +85,7 @@ class SourceReader:
         asked = self._told.label
         wanted = [asked] if asked else self._decisions.with_role(Role.LABEL)
         name = next(filter(None, (names.find(name, present) for name in wanted)), None)
-        if not name and not asked:
+        if not name and not asked and not block.frames:
             named = block.roles
             others = [n for n in present if n not in named and names.key(n) not in inputs]
             name, _ = label_column.find(block.table, others, None)
@@ -89,6 +94,12 @@ class SourceReader:
         if asked and asked.lower() != "none" and not block.sparse:
             raise unknown("label column", asked, present)
         return pa.repeat("", len(block.table))
+
+
+def _require(block: Block, inputs: Sequence[str]) -> None:
+    if block.frames:
+        raise InputError("this is a capture, and the model was trained on a table")
+    require(block.table, inputs)
 
 
 def _all_in(wanted: Sequence[str], present: Sequence[str]) -> bool:

@@ -23,8 +23,12 @@ def read(path: Path, expected: Expected, as_text: Collection[str] = ()) -> Block
     spelt: dict[str, str] = {}
     declared: dict[str, Role] = {}
     lines, notes, rows, sparse = [], dict[str, None](), 0, False
+    malformed, frames = 0, False
     wordy = set(map(names.key, as_text))
     for block in read_blocks(path, expected):
+        if (frames := block.frames) and block.broken.any():
+            malformed += len(np.unique(block.lines[block.broken]))
+            block = block.take(np.flatnonzero(~block.broken))
         with naming(path):
             if block.broken.any():
                 raise InputError(
@@ -48,10 +52,14 @@ def read(path: Path, expected: Expected, as_text: Collection[str] = ()) -> Block
                 raise InputError(
                     f"more than the limit of {MAX_CELLS:,} cells; use a shorter period"
                 )
+    if malformed:
+        notes[f"{malformed:,} malformed frames are left out"] = None
     if not rows:
         raise InputError(f"{path}: holds no rows")
     table = pa.table({name: one_column(_pad(pieces.pop(name), rows)) for name in list(pieces)})
-    return Block(table, np.concatenate(lines), np.zeros(rows, bool), declared, sparse, tuple(notes))
+    return Block(
+        table, np.concatenate(lines), np.zeros(rows, bool), declared, sparse, tuple(notes), frames
+    )
 
 
 def _pad(pieces: list[Column], rows: int) -> list[Column]:
@@ -89,6 +97,8 @@ def of_named_set(path: Path, file: Block, classes: Column) -> Records:
 
 
 def broken_row(block: Block, row: int) -> str:
+    if block.frames:
+        return f"frame {block.lines[row]} is malformed"
     cause = (
         "is no whole record"
         if block.sparse

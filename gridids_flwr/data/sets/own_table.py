@@ -8,6 +8,7 @@ import numpy as np
 
 from gridids_flwr.data.reading import cells, label_column, looks, names, time_columns, whole_file
 from gridids_flwr.data.reading.block import Block, naming
+from gridids_flwr.data.reading.captures.protocol import Decoding
 from gridids_flwr.data.reading.reader import Expected
 from gridids_flwr.data.reading.records import Records, Source
 from gridids_flwr.data.reading.roles import Role
@@ -20,7 +21,11 @@ _UNDECODED = re.compile(r"\w\ufffd|\ufffd\w")
 
 
 def read(path: Path, settings: ColumnSettings) -> Records:
-    expected = Expected(positional=listed(settings.columns), inputs=listed(settings.keep))
+    expected = Expected(
+        positional=listed(settings.columns),
+        inputs=listed(settings.keep),
+        decoding=Decoding.of(settings.protocols, settings.ports),
+    )
     file = whole_file.read(path, expected, [*listed(settings.site_column), settings.label or ""])
     with naming(path):
         return records(file, settings, str(path))
@@ -36,7 +41,9 @@ def records(file: Block, settings: ColumnSettings, name: str = "") -> Records:
         for option in (settings.keep, settings.ignore, settings.site_column)
     )
     candidates = [name for name in table.column_names if name not in named and name not in site]
-    label, further = label_column.find(table, candidates, settings.label, [*kept, *ignored])
+    label, further = label_column.find(
+        table, candidates, "none" if file.frames else settings.label, [*kept, *ignored]
+    )
     dates = cast(DateOrder | None, settings.dates)
     told = [names.find(name, table.column_names) or name for name in settings.time_columns]
     found = told or time_columns.find(table, named, [*kept, label or ""])
@@ -67,7 +74,7 @@ def records(file: Block, settings: ColumnSettings, name: str = "") -> Records:
     if labels is not None and any(map(_UNDECODED.search, labels.unique().to_pylist())):
         raise InputError(f"the labels in {label!r} are not UTF-8 text; save the file as CSV UTF-8")
     notes = (*file.notes, *filter(None, [clock.doubt]))
-    source = Source(name=name, roles=roles, time=clock.columns, notes=notes)
+    source = Source(name=name, roles=roles, time=clock.columns, notes=notes, capture=file.frames)
     return whole_file.records(file, source, labels, times)
 
 
@@ -76,6 +83,8 @@ def _blank(file: Block, column: str) -> bool:
 
 
 def _by_looks(file: Block, column: str, times: Times) -> Role:
+    if file.frames:  # its protocol's table has said
+        return file.declared[column]
     return looks.role_of(column, file.table, times.seconds, file.declared.get(column))
 
 

@@ -23,6 +23,8 @@ class ColumnSettings(Settings):
         None, "A table's time column; 'rows' to go by their order; 'none' to judge each alone"
     )
     stream: str | None = key(None, "The columns that name a record's stream; addresses if unset")
+    ports: str | None = key(None, "Protocols on other ports in a capture, such as modbus=5020")
+    protocols: str | None = key(None, "A TOML file, or a folder of them, with more protocols")
 
     @property
     def time_columns(self) -> list[str]:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 
@@ -93,6 +94,12 @@ class Holding:
     def _stretches(self) -> list[Array]:
         return self.corpus.stretches(None if self.corpus.dealt else self.site)
 
+    def with_points(self, wanted: list[str]) -> Self:
+        rows = self.corpus.rows.with_points(wanted)
+        if rows.table.num_columns == self.corpus.rows.table.num_columns:
+            return self
+        return replace(self, corpus=replace(self.corpus, rows=rows))
+
     def kept_for_thresholds(self, drawn: Array) -> Array:
         """The training rows that set thresholds. A box may recall an earlier draw."""
         return drawn
@@ -179,6 +186,8 @@ def _read(
     ]
     if data.dataset == "table":
         own_table.check_named_columns(parts, data.columns)
+    columns = [name for part in parts for name in part.table.column_names]
+    parts = [part.with_points(columns) for part in parts]
     unshared = _unshared_columns(parts, sources)
     return concatenate(parts), sources, unshared
 

@@ -29,6 +29,13 @@ _ADDRESSES = {
     "to port": ("tcp.dstport", "udp.dstport"),
 }
 _ROLES = {
+    "time": Role.TIME,
+    "source mac": Role.SOURCE_MAC,
+    "destination mac": Role.DESTINATION_MAC,
+    "source ip": Role.SOURCE_ADDRESS,
+    "destination ip": Role.DESTINATION_ADDRESS,
+    "source port": Role.SOURCE_PORT,
+    "service port": Role.SERVICE_PORT,
     "to port": Role.DESTINATION_PORT,
     "channel": Role.CHANNEL,
     "length": Role.IGNORED,
@@ -109,7 +116,7 @@ class Decoder:
         columns["channel"] = pc.utf8_rtrim_whitespace(named)
         declared = _ROLES | dict.fromkeys(numbers, Role.NUMBER)
         declared |= dict.fromkeys(
-            words.keys() - declared.keys() - _ADDRESSES.keys() | {"protocol", "vlan"}, Role.CATEGORY
+            words.keys() - declared.keys() | {"protocol", "vlan"}, Role.CATEGORY
         )
         records_table = pa.table(
             columns | {name: pa.array(v, from_pandas=True) for name, v in numbers.items()}
