@@ -9,8 +9,7 @@ import numpy as np
 
 from gridids_flwr.arrays import Array
 from gridids_flwr.data.reading import cells, names, whole_file
-from gridids_flwr.data.reading.block import Block
-from gridids_flwr.data.reading.reader import naming
+from gridids_flwr.data.reading.block import Block, naming
 from gridids_flwr.data.reading.source_reader import SourceReader, Told
 from gridids_flwr.data.reading.times import Times
 from gridids_flwr.detection import formats
@@ -42,8 +41,9 @@ def detect(detector: Detector, blocks: Iterable[Block | None], source: str, outp
     judged = _ahead(_judge(detector, read, reader.warn, output.warn))
     if output.format == "scores":
         header, row = formats.SCORES_HEADER, 1
-        for _, verdicts in filter(None, judged):
-            output.write(header + formats.score_lines(verdicts, detector.classes, row))
+        for done, verdicts in filter(None, judged):
+            rows = done.block.lines if done.block.frames else row + np.arange(len(verdicts.alerts))
+            output.write(header + formats.score_lines(verdicts, detector.classes, rows))
             header, row = b"", row + len(verdicts.alerts)
         return
     repeats = (

@@ -31,7 +31,9 @@ class Talkers:
     roaming: Array  # sorted keys of the sources and targets that keep finding new partners
 
     def judge(self, kinds: dict[str, Kind], piece: Piece, gap: float) -> Finding:
-        found = {seen.check: seen for seen in combinations_in(kinds, piece.records, self.roaming)}
+        learned = self.known.keys.keys() | self.known.off  # a site may have lacked some columns
+        every = combinations_in(kinds, piece.records, self.roaming)
+        found = {seen.check: seen for seen in every if seen.check in learned}
         new = {check: self.known.is_new(seen) for check, seen in found.items()}
         for check in [check for check in found if check.endswith(_BY_MAC)]:
             # A device that gets another address and carries on as before is no new talker.

@@ -64,7 +64,7 @@ def observe(table: pa.Table, seconds: Array, decisions: Decisions, done: int = 0
     if origin := next((name for name in named if named[name] is Role.SOURCE_PORT), None):
         for name in decisions.with_role(Role.SERVICE_PORT):
             words[name] = _service(words[name], table[origin])
-    ends = _ends(table, named)
+    ends = _ends(table, named) if decisions.with_role(*_ENDS["source"], *_ENDS["target"]) else {}
     chosen = [present[key] for key in map(names.key, decisions.stream) if key in present]
     site = [present[k] for k in map(names.key, decisions.with_role(Role.SITE)) if k in present]
     keys = [_words(column).values for column in chosen] or [
@@ -72,7 +72,10 @@ def observe(table: pa.Table, seconds: Array, decisions: Decisions, done: int = 0
     ]
     if chosen and not ends:
         ends["source"] = _words(pc.binary_join_element_wise(*map(cells.as_text, chosen), " "))
-    keys += [_words(column).values for column in site]
+    channels = [
+        present[k] for k in map(names.key, decisions.with_role(Role.CHANNEL)) if k in present
+    ]
+    keys += [_words(column).values for column in (*site, *channels)]
     return Observations(
         moments(seconds, decisions, done),
         key_of(*keys) if keys else np.zeros(len(table), np.int64),
