@@ -16,6 +16,9 @@ RUN /opt/gridids/bin/pip install -r /source/docker/detector-requirements.txt \
  && /opt/gridids/bin/pip install --no-deps /wheel/*.whl && /opt/gridids/bin/gridids --version
 
 FROM ${BASE} AS runtime
+RUN apt-get update \
+ && DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends tshark \
+ && rm -rf /var/lib/apt/lists/*
 ENV PATH=/opt/gridids/bin:$PATH HOME=/tmp
 USER 10001:10001
 ENTRYPOINT ["gridids"]

@@ -44,6 +44,7 @@ def detect(
     if (file is None) == (interface is None):
         raise InputError("give a file, or - for standard input, or --interface; just one of them")
     from gridids_flwr.data.reading.captures import capture
+    from gridids_flwr.data.reading.captures.interface import Interface
     from gridids_flwr.data.reading.source_reader import Told
     from gridids_flwr.detection import Detector, pipeline, sources
 
@@ -60,10 +61,11 @@ def detect(
     told = Told(dates=dates, zone=zone)
     output = pipeline.Output(format=format, window=window, told=told, write=write, warn=say)
     expected, name = detector.expected, "standard input" if file == "-" else file or interface or ""
-    if file is None:
-        blocks = capture.of_interface(name, expected.decoding, expected.points, say)
+    wire = Interface(name, say) if file is None else None
+    if wire:
+        blocks = capture.of_interface(wire, expected.decoding, expected.points, say)
     else:
-        blocks = sources.blocks(file, expected, say, follow=follow)
+        blocks = sources.blocks(file or "", expected, say, follow=follow)
     try:
         pipeline.detect(detector, blocks, name, output)
     except KeyboardInterrupt:
@@ -71,6 +73,9 @@ def detect(
             raise
     except BrokenPipeError:  # the reader, such as `head`, has had enough
         close_output()
+    finally:
+        if wire:
+            wire.close()
 
 
 @app.command()

@@ -29,7 +29,10 @@ def describe(records: Records) -> Iterator[str]:
         yield f"{title} ({len(groups):,}):"
         for group in groups.sort_by([("count_all", "descending")])[:MOST_LINES].to_pylist():
             count = group["count_all"]
-            facts = [f"{count:,} messages" + (f", {_rate(count / seconds)}" if seconds else "")]
+            facts = [
+                f"{count:,} message{'s' * (count > 1)}"
+                + (f", {_rate(count / seconds)}" if seconds else "")
+            ]
             facts += filter(None, (_some(group[f"{name}_distinct"]) for name in listed))
             yield f"  {joint.join(group[name] or 'unknown' for name in by)}: {'; '.join(facts)}"
         if len(groups) > MOST_LINES:

@@ -22,6 +22,7 @@ from gridids_flwr.temporal.events import Event, EventScores
 
 MAX_EVENTS = 100_000
 TRACE_BINS = 400
+CAPTURE_GAP = 60  # seconds; an attack on the wire has a tail of retries and late replies
 _SLICE = 65536
 
 
@@ -61,6 +62,7 @@ class Judged:
             if temporal
             else timeline.gap_of(np.sort(seconds[~np.isnan(seconds)]))
         )
+        gap = max(gap, CAPTURE_GAP) if source.captured else gap
         order = np.argsort(seconds)
         days = float(np.nansum(np.diff(seconds[order])[picked[order][1:]])) / timeline.DAY
         truth = Truth.of(rows.labels, detector.encoder, benign)

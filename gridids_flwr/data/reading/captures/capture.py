@@ -63,13 +63,10 @@ def of_pipe(
 
 
 def of_interface(
-    name: str, decoding: Decoding, wanted: Sequence[str], warn: Note
+    interface: Interface, decoding: Decoding, wanted: Sequence[str], warn: Note
 ) -> Iterator[Block | None]:
-    interface = Interface(name, warn)
-    try:
+    with naming(interface.name):
         yield from _decoded(interface, decoding, wanted, warn, live=True)
-    finally:
-        interface.close()
 
 
 def files_of(path: Path) -> list[Path]:

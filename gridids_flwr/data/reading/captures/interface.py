@@ -47,7 +47,7 @@ class Interface:
             "-w",
             "-",
         ]
-        self._name, self._note, self._closed = name, note, threading.Event()
+        self.name, self._note, self._closed = name, note, threading.Event()
         self._keeper: subprocess.Popen[bytes] | None = None
         self._waiting: queue.Queue[Packets | Exception | None] = queue.Queue()
         self._bytes_given = self._bytes_taken = 0
@@ -71,7 +71,7 @@ class Interface:
         self._listener.join(5)
         if self._captured:
             self._note(
-                f"{self._name}: {self._captured:,} packets captured, {self._dropped:,} dropped"
+                f"{self.name}: {self._captured:,} packets captured, {self._dropped:,} dropped"
             )
 
     def _listen(self) -> None:
@@ -81,7 +81,7 @@ class Interface:
             if not began and not self._closed.is_set():
                 raise InputError(_why_not(said))
             while not self._closed.is_set():
-                self._note(f"{self._name}: the capture stopped, and is being started again")
+                self._note(f"{self.name}: the capture stopped, and is being started again")
                 if not self._closed.wait(RETRY_SECONDS):
                     self._capture()
             self._waiting.put(None)
@@ -104,7 +104,7 @@ class Interface:
                 self._keeper = keeper
                 assert keeper.stdout
                 if start := keeper.stdout.read(4):
-                    self._note(f"listening on {self._name}")
+                    self._note(f"listening on {self.name}")
                     for batch in packets.split(
                         chain([start], _gathered(keeper.stdout)), self._note
                     ):
@@ -129,7 +129,7 @@ class Interface:
                 self._dropped,
                 time.monotonic() + SECONDS_BETWEEN_REPORTS,
             )
-            self._note(f"{self._name}: {self._told:,} packets dropped so far; they come too fast")
+            self._note(f"{self.name}: {self._told:,} packets dropped so far; they come too fast")
 
 
 def _gathered(pipe: IO[bytes]) -> Iterator[bytes]:

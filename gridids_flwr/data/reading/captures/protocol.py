@@ -26,7 +26,9 @@ Preference = Annotated[
 ]
 
 
-class _Table(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+class _Table(
+    msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True, rename="kebab"
+):
     pass
 
 
@@ -52,6 +54,7 @@ class Protocol(_Table, frozen=True, kw_only=True):
     message: Field  # comes once in each message, before its other fields
     dissector: Field | None = None  # if it is not `filter`
     ports: tuple[Port, ...] = ()
+    port_setting: Field | None = None  # for a dissector that must be told its ports itself
     preferences: tuple[Preference, ...] = ()
     groups: tuple[Field, ...] = ()  # each starts a run of points within a message
     channel: str = ""  # tells streams between the same two addresses apart

@@ -88,6 +88,11 @@ class Tshark:
         """All but the script."""
         preferences = [*_PREFERENCES, *(one for p in self.protocols for one in p.preferences)]
         by_name = {protocol.name: protocol for protocol in self.protocols}
+        preferences += [
+            f"{p.port_setting}:{','.join(map(str, self._decoding.ports_of(p)))}"
+            for p in self.protocols
+            if p.port_setting and self._decoding.ports_of(p) != list(p.ports)
+        ]
         ports = [
             f"{transport}.port=={port},{by_name[name].dissector or by_name[name].filter}"
             for name, port in self._decoding.ports
