@@ -1,7 +1,7 @@
 """Detection over time on public data: `gridids run own-data --data PATH` with no other flag.
 
 GRIDIDS_DATA must hold batadal/, goose/, westermo/, iec104/, nsl-kdd/ and msu-ornl/, as
-docs/figures.md describes. With --development, only the parts that defaults were chosen on are scored.
+docs/figures.md describes. --development scores only the parts that defaults were chosen on.
 """
 
 import argparse
@@ -101,7 +101,6 @@ def westermo(trial: Trial) -> Figures:
             pd.read_csv(file, dtype=str).query(f"start.astype('float') < {end}").to_csv(
                 later / file.name, index=False
             )
-    # The files' dates are in local time, and the events' in UTC.
     sites = trial.learn("westermo", data / "normal") / "sites"
     events = evaluate(sites, later, "--events", listed)["events"]
     for name, wanted in (("attacks", False), ("misconfigurations", True)):
