@@ -135,7 +135,7 @@ def test_bad_input_gets_one_line(model, later, tmp_path, refused, monkeypatch, f
     assert "unknown interface 'TCP@127.0.0.1'" in refused(
         "detect", model, "--interface", "TCP@127.0.0.1"
     )
-    assert "trained on a table" in refused("detect", flow_run / "run/sites/station0.gridids", later)
+    assert "trained on a table" in refused("detect", flow_run / "run/model.gridids", later)
     monkeypatch.setenv("PATH", str(tmp_path))
     assert "apt install tshark" in refused("detect", model, later)
 
