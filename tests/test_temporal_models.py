@@ -281,3 +281,30 @@ def test_among_hourly_records_a_run_of_alerts_that_touches_an_attack_is_true():
     attacks = events.labelled_events(hours[attack] * 3600, np.full(4, "spoof"), 5400)
     scores = events.score(hours * 3600, raised, attacks, 5400, days=2)
     assert ([a.delay for a in scores.attacks], scores.false_incidents) == ([7200], 1)
+
+
+def test_a_stream_that_never_has_a_reading_or_never_moves_it_is_not_stale():
+    def traffic(count, seed):
+        random, kind = np.random.default_rng(seed), np.arange(count) % 8
+        source = np.select([kind == 0, kind == 1], ["beacon", "idle"], "meter")
+        load = np.where(kind == 0, np.nan, random.normal(50, 5, count))
+        share = np.where(kind == 1, 0.812, random.normal(0.8, 0.05, count))
+        return observed(np.arange(count), {"source": source}, load=load, share=share)
+
+    model, later = trained(traffic(800, 0)), traffic(8000, 1)
+    assert alerts(model, later) == {}
+    later.numbers["load"][4000:] = np.nan
+    assert alerts(model, later)[7999] == ["no reading of load for 3000 records"]
+
+
+def test_where_one_off_talk_is_usual_a_newcomer_alerts_once_it_lasts():
+    def traffic(visits):
+        source = np.full(1000, "plc", "U9")
+        for name, rows in visits.items():
+            source[rows] = name
+        ends = {"source": source, "target": ["hmi"] * 1000}
+        return observed(np.arange(1000), ends, function=["read"] * 1000)
+
+    model = trained(traffic({"a": [100], "b": [400], "c": [700]}))
+    later = traffic({"once": [100], "stays": range(300, 600, 12), "scans": range(800, 820)})
+    assert list(alerts(model, later)) == [312, *range(805, 820)]

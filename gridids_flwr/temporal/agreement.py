@@ -15,13 +15,12 @@ from gridids_flwr import wire
 from gridids_flwr.temporal import budget, kinds, sequence, vouching
 from gridids_flwr.temporal.budget import Budget, Thresholds
 from gridids_flwr.temporal.kinds import Columns, Kind
-from gridids_flwr.temporal.learning import continuous_scores, moments, own_process, sequences
+from gridids_flwr.temporal.learning import at_site, continuous_scores, habits, moments, sequences
 from gridids_flwr.temporal.models import SharedModel
 from gridids_flwr.temporal.period import Period
 from gridids_flwr.temporal.process import Moments, Process
 from gridids_flwr.temporal.sequence import Seen
 from gridids_flwr.temporal.signals import Habits, signals_of
-from gridids_flwr.temporal.timeline import Timeline
 
 KINDS, HABITS, SUMS, LEVELS, AGREED = range(5)
 
@@ -67,8 +66,7 @@ def summarise(proposal: Proposal, period: Period) -> bytes:
     if proposal.stage == KINDS:
         return wire.pack(_Votes(kinds.vote(model.columns, period.without_attacks()), period.gap))
     if proposal.stage == HABITS:
-        pieces = (piece for part in period.without_attacks() for piece in Timeline().follow(part))
-        return wire.pack(Habits.of(model.signals, pieces))
+        return wire.pack(habits(model, period))
     rows = period.last_rows
     allowance = proposal.budget.allowance(len(rows), period.seconds(rows))
     if proposal.stage == SUMS:
@@ -77,7 +75,7 @@ def summarise(proposal: Proposal, period: Period) -> bytes:
             for check, own in sequences(model, period).items()
         }
         return wire.pack(_Sums(moments(model, period), seen, allowance))
-    scores = continuous_scores(replace(model, process=own_process(model, period)), period)
+    scores = continuous_scores(at_site(model, period), period)
     scores = {check: own[rows] for check, own in scores.items()}
     if rate := proposal.budget.false_alarm_rate:  # the row models have the other half
         return wire.pack(budget.for_records(budget.ladder(scores), rate / 2))

@@ -1,6 +1,7 @@
 """What one site measures over its period, with the shared model as far as it has come."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,8 +12,8 @@ from gridids_flwr.temporal.models import SharedModel
 from gridids_flwr.temporal.period import Period
 from gridids_flwr.temporal.process import Moments, Process
 from gridids_flwr.temporal.scoring import readings_in, sequence_in, signal_findings
-from gridids_flwr.temporal.signals import Values
-from gridids_flwr.temporal.timeline import Piece
+from gridids_flwr.temporal.signals import Habits, Values
+from gridids_flwr.temporal.timeline import Piece, Timeline
 
 _MOST_RESIDUALS = 20_000
 
@@ -37,7 +38,18 @@ def sequences(model: SharedModel, period: Period) -> dict[str, Sightings]:
     return combinations.sight(period, blocks, sequence.MAX_COMBINATIONS)
 
 
-def own_process(model: SharedModel, period: Period) -> Process | None:
+def habits(model: SharedModel, period: Period) -> Habits:
+    pieces = (piece for part in period.without_attacks() for piece in Timeline().follow(part))
+    return Habits.of(model.signals, pieces)
+
+
+def at_site(model: SharedModel, period: Period, *, wary: bool = False) -> SharedModel:
+    """With the habits and the process model adjusted to this site's own records."""
+    own = model.habits and model.habits.at_site(habits(model, period), wary=wary)
+    return replace(model, habits=own, process=_own_process(model, period))
+
+
+def _own_process(model: SharedModel, period: Period) -> Process | None:
     if not (model.process and model.habits):
         return None
     sample = np.zeros(len(period), bool)

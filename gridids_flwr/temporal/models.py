@@ -33,6 +33,7 @@ class SharedModel:
 class SiteModel:
     """Never sent anywhere."""
 
+    habits: Habits | None
     process: Process | None
     sequence: Known
     talkers: Talkers

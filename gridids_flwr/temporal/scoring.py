@@ -12,7 +12,7 @@ from gridids_flwr.temporal.combinations import Combinations
 from gridids_flwr.temporal.findings import Finding, Findings, Reason
 from gridids_flwr.temporal.history import MAX_STREAMS
 from gridids_flwr.temporal.models import SharedModel, TemporalModel
-from gridids_flwr.temporal.observations import Observations
+from gridids_flwr.temporal.observations import Observations, among
 from gridids_flwr.temporal.signals import Values
 from gridids_flwr.temporal.timeline import Piece, Timeline
 
@@ -63,7 +63,9 @@ class Scorer:
     ) -> None:
         self.timeline, self._site, self._model = timeline or Timeline(), model.site, model.shared
         if site := model.site:
-            self._model = replace(model.shared, process=site.process, sequence=site.sequence)
+            self._model = replace(
+                model.shared, habits=site.habits, process=site.process, sequence=site.sequence
+            )
         self._thresholds = thresholds or (site or model.shared).thresholds
         self._levels = _FIXED_LEVELS | self._thresholds.levels
 
@@ -92,6 +94,12 @@ class Scorer:
         if site := self._site:
             findings |= site.rhythm.judge(piece, model.gap) if site.rhythm else {}
             findings["talkers"] = site.talkers.judge(model.kinds, piece, model.gap)
+            if site.rhythm and SMOOTHED in findings and "talk" in site.talkers.unsettled:
+                # One-off streams are usual here, and none has had its usual misfit measured.
+                known = among(piece.records.streams, site.rhythm.streams)
+                findings[SMOOTHED] = replace(
+                    findings[SMOOTHED], scores=findings[SMOOTHED].scores * known
+                )
         return findings
 
     def _against_level(self, check: str, scores: Array, piece: Piece) -> tuple[Array, Array]:

@@ -5,7 +5,7 @@ reference angle, both taken the short way round.
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -17,7 +17,9 @@ from gridids_flwr.temporal.timeline import Piece
 
 MAX_SIGNALS = 1024
 FAR = 6.0  # mean deviations, or about five standard ones
+ENDLESS = 1e15
 _LARGEST = 1e30
+_TELLING = 10  # records of a stream
 
 
 @dataclass(frozen=True)
@@ -94,20 +96,29 @@ class Habits:
     deviation: Array  # the mean distance from the centre
     step: Array  # the median distance from the value before
     present: Array  # the share of records that have a value
-    longest_missing: Array
+    longest_missing: Array  # or ENDLESS, where in some stream that is the rule
     longest_same: Array
 
     @classmethod
     def of(cls, signals: Sequence[Signal], pieces: Iterable[Piece]) -> Self:
-        parts, missing, same = [], np.zeros(len(signals)), np.zeros(len(signals))
+        parts, streams, (missing, same) = [], [], np.zeros((2, len(signals)))
         for piece in pieces:
             values = values_of(signals, piece)
             parts.append((values.now, (values.now - values.before).astype(np.float32)))
+            streams.append(piece.streams.grouped(piece.records.streams))
             missing = np.maximum(missing, values.missing_for.max(axis=1))
             same = np.maximum(same, values.same_for.max(axis=1))
+        _, which, sizes = np.unique(
+            np.concatenate(streams), return_inverse=True, return_counts=True
+        )
         usual = np.zeros((4, len(signals)))
         for place, signal in enumerate(signals):
             now, steps = (np.concatenate([part[i][place] for part in parts]) for i in (0, 1))
+            had, repeats = np.bincount(which, ~np.isnan(now)), np.bincount(which, steps == 0)
+            if ((sizes >= _TELLING) & (had > 0) & (2 * had < sizes)).any():
+                missing[place] = ENDLESS
+            if ((had >= _TELLING) & (2 * repeats > had)).any():
+                same[place] = ENDLESS
             if len(known := now[~np.isnan(now)]):
                 centre = _mean(known, signal.turn)
                 away = wrapped(known - centre, signal.turn) if signal.turn else known - centre
@@ -115,6 +126,15 @@ class Habits:
                 step = np.median(steps) if len(steps) else 0
                 usual[:, place] = centre, np.abs(away).mean(), step, len(known) / len(now)
         return cls(usual[0], usual[1], usual[2], usual[3], missing, same)
+
+    def at_site(self, own: Habits, *, wary: bool) -> Self:
+        """With a site's own longer runs. If `wary` of attacks, only those that are the rule."""
+        least = ENDLESS if wary else 0
+        missing = np.maximum(
+            self.longest_missing, own.longest_missing * (own.longest_missing >= least)
+        )
+        same = np.maximum(self.longest_same, own.longest_same * (own.longest_same >= least))
+        return replace(self, longest_missing=missing, longest_same=same)
 
     def fits(self, signals: Sequence[Signal]) -> bool:
         arrays = list(vars(self).values())

@@ -1,6 +1,6 @@
 """Fitting a site's own baseline and thresholds to the shared model."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -36,8 +36,8 @@ def fit(
     gives them all through, and a few attacks may hide in it.
     """
     shared = model.shared
-    process = learning.own_process(shared, period)
-    scores = learning.continuous_scores(replace(shared, process=process), period) | by_row
+    local = learning.at_site(shared, period, wary=not trained_on)
+    scores = learning.continuous_scores(local, period) | by_row
     rows = period.last_rows if trained_on else np.flatnonzero(period.normal)
     suspect = np.zeros(len(period), bool)
     if not (trained_on and allowed.false_alarm_rate):
@@ -69,7 +69,8 @@ def fit(
         if allowance < 1 and (shared.sites > 1 or not trained_on):
             thresholds = _no_lower(thresholds, shared.thresholds)
     site = SiteModel(
-        process,
+        local.habits,
+        local.process,
         _own_sequence(shared.sequence, steps, period.end, at_end * NEW_SHARE),
         known,
         Rhythm.fit(period, shared.gap, wary=not trained_on) if shared.columns.clock else None,

@@ -19,10 +19,12 @@ def judge(signals: Sequence[Signal], habits: Habits, values: Values, steps: Step
     if (long := frozen > 1).any():
         # An export with fewer decimals repeats what moves by less than its last digit.
         frozen[long] *= _last_digit(values.now[long]) <= 2 * habits.step[long.nonzero()[0]]
+    always = habits.longest_missing == 0
     weights = (habits.present > _SPARSE) / (habits.longest_missing + 1)
     missing = values.missing_for * weights.astype(np.float32)[:, None]
+    # Where some streams go without a signal, only one that has had it can lose it.
+    missing[~always] *= ~np.isnan(values.before[~always])
     # One blank cell is no alert, but a record without most of what was always there is.
-    always = habits.longest_missing == 0
     lost = (values.missing_for[always] > 0).sum(axis=0) / max(always.sum(), 2)
 
     def frozen_reasons(row: int) -> list[Reason]:

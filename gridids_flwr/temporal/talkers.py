@@ -64,11 +64,12 @@ class Talkers:
 
 
 def _lasting(check: str, steps: Steps, times: Array, gap: float) -> Array:
-    """Whether a new combination has come again, some seconds after it began."""
+    """Whether a new combination has just come again, some seconds after its episode began."""
     times = steps.grouped(times)
     goes_on = np.abs(times - steps.previous(f"heard {check}", times)) <= 6 * gap
     began = steps.held(f"began {check}", np.where(goes_on, np.nan, times))
-    return steps.ungrouped(np.abs(times - began) >= gap / 2)
+    lasts = np.abs(times - began) >= gap / 2
+    return steps.ungrouped(lasts & ~steps.was(f"lasts {check}", lasts))
 
 
 def _first(check: str, steps: Steps, flags: Array) -> Array:
