@@ -212,6 +212,11 @@ def test_large_counters_keep_their_last_digits_at_each_sites_level():
         assert scaled[ATTACK].min() > scaled[~ATTACK].max() + 0.02
 
 
+def test_an_empty_column_is_no_input(tmp_path):
+    encoder = agreement.agree_alone(read(tmp_path, "kv,spare,\n1,,\n3,,\n"), TABLE)
+    assert encoder.columns == ["kv"] and set(encoder.left_out.values()) == {"blank in every row"}
+
+
 def test_a_column_written_twice_is_needed_once(tmp_path):
     rows = read(tmp_path, "len,len,n,n\n1,1,5,6\n2,2,7,7\n")
     assert agreement.agree_alone(rows, TABLE).columns == ["len", "n", "n.1"]

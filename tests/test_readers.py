@@ -56,6 +56,7 @@ def assert_clean(rows):
         CLEAN.replace("\n", "\n\n,,,\n"),
         CLEAN.replace("\n", ",\n"),
         CLEAN.replace("bytes,rate", " BYTES , Rate"),
+        CLEAN.replace("rate", "\uff52\uff41\uff54\uff45"),
         CLEAN.replace("inf", "Infinity"),
         CLEAN.replace("2000,", "bytes,rate,state,label\n2000,"),
         "".join('"' + line.replace(",", '","') + '"\n' for line in CLEAN.splitlines()),

@@ -82,7 +82,8 @@ def _roles(rows: Records, sources: list[Source]) -> dict[str, Role]:
             said.setdefault(names.key(name), set()).add(role)
     roles = {}
     for name in rows.table.column_names:
-        own = said.get(names.key(name), set()) - {Role.BLANK}
+        own = said.get(names.key(name), set())
+        own = own - {Role.BLANK} or own
         if len(own) != 1:  # a role that one file shows is not lost among the others
             own = own - {Role.NUMBER, Role.CATEGORY} or {looks.type_of(rows.table[name])}
         roles[name] = min(own)

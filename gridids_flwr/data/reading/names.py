@@ -27,6 +27,7 @@ _SHORT = {
     "%": "pct",
     "+": "plus",
 }
+_NARROW = {wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F)}  # full-width letters and digits
 _REORDERED = {
     "minpktlen": "pktlenmin",
     "maxpktlen": "pktlenmax",
@@ -54,7 +55,9 @@ def key(name: str) -> str:
     """What is left of a name without its case, padding, punctuation and abbreviations."""
     words = re.findall(
         r"[^\W_]+|[%+]",
-        re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z])", " ", normalize("NFC", name)).casefold(),
+        re.sub(
+            r"(?<=[a-z]{2})(?=[A-Z][a-z])", " ", normalize("NFC", name).translate(_NARROW)
+        ).casefold(),
     )
     joined = "".join(_SHORT.get(word, word) for word in words)
     return _REORDERED.get(joined, joined)

@@ -89,12 +89,12 @@ def of_named_set(path: Path, file: Block, classes: Column) -> Records:
 
 
 def broken_row(block: Block, row: int) -> str:
-    cause = (
-        "is no whole record"
-        if block.sparse
-        else (f"does not have the {block.table.num_columns} cells of a row")
+    if block.sparse:
+        return f"line {block.lines[row]} is no whole record: it is cut off, or breaks its format"
+    return (
+        f"line {block.lines[row]} does not have the {block.table.num_columns} cells of a row: "
+        "it is damaged, cut off, or has a stray quote"
     )
-    return f"line {block.lines[row]} {cause}: it is damaged, cut off, or has a stray quote"
 
 
 def not_a_number(block: Block, name: str, row: int) -> str:
