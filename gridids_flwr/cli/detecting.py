@@ -16,6 +16,7 @@ Rate = Annotated[float | None, Option(parser=between(0, 1), help="In place of th
 Dates = Annotated[
     Literal["day-first", "month-first"] | None, Option(help="For dates such as 03/04/2026")
 ]
+Zone = Annotated[str | None, Option(help="Of stamps that name none, such as Europe/Berlin")]
 Label = Annotated[str | None, Option(help="The label column, or 'none'; found if unset")]
 Normal = Annotated[str | None, Option(help="The benign labels, in place of the model's own")]
 
@@ -23,21 +24,27 @@ Normal = Annotated[str | None, Option(help="The benign labels, in place of the m
 @app.command()
 def detect(
     model: Path,
-    file: Annotated[str, Argument(help="A table or log, or - for standard input")],
+    file: Annotated[
+        str | None, Argument(help="A table, log or capture, a folder of captures, or - for a pipe")
+    ] = None,
+    interface: Annotated[str | None, Option(help="Listen on this network interface")] = None,
     format: Annotated[Literal["ocsf", "eve", "cef", "scores"], Option()] = "ocsf",
     false_alarm_rate: Rate = None,
     follow: Annotated[
         bool, Option("--follow", help="Keep reading as the log grows and is rotated")
     ] = False,
     window: Annotated[
-        float, Option(parser=between(-1e-9, 1e6), help="Seconds in which repeats fold; 0 for none")
+        float,
+        Option(parser=between(-1e-9, 1e6), help="Seconds within which alerts are one; 0 for none"),
     ] = 60,
     dates: Dates = None,
-    zone: Annotated[
-        str | None, Option(help="Of stamps that name none, such as Europe/Berlin")
-    ] = None,
+    zone: Zone = None,
 ) -> None:
-    """Score a file, standard input or a growing log, and print alerts"""
+    """Judge a file, a pipe, a growing log or a live interface, and print alerts"""
+    if (file is None) == (interface is None):
+        raise InputError("give a file, or - for standard input, or --interface; just one of them")
+    from gridids_flwr.data.reading.captures import capture
+    from gridids_flwr.data.reading.captures.interface import Interface
     from gridids_flwr.data.reading.source_reader import Told
     from gridids_flwr.detection import Detector, pipeline, sources
 
@@ -49,16 +56,26 @@ def detect(
     detector = Detector.load(model, false_alarm_rate=false_alarm_rate)
     if detector.model.manifest.synthetic:
         say("this model was trained on synthetic data")
+    if detector.model.temporal and not detector.model.temporal.site:
+        say("this model has no baseline; use the site's own from sites/, or `gridids calibrate`")
     told = Told(dates=dates, zone=zone)
     output = pipeline.Output(format=format, window=window, told=told, write=write, warn=say)
-    blocks = sources.blocks(file, detector.expected, follow=follow)
+    expected, name = detector.expected, "standard input" if file == "-" else file or interface or ""
+    wire = Interface(name, say) if file is None else None
+    if wire:
+        blocks = capture.of_interface(wire, expected.decoding, expected.points, say)
+    else:
+        blocks = sources.blocks(file or "", expected, say, follow=follow)
     try:
-        pipeline.detect(detector, blocks, "standard input" if file == "-" else file, output)
+        pipeline.detect(detector, blocks, name, output)
     except KeyboardInterrupt:
-        if not follow:  # a signal is how following ends
+        if not (follow or interface):  # a signal is how those end
             raise
     except BrokenPipeError:  # the reader, such as `head`, has had enough
         close_output()
+    finally:
+        if wire:
+            wire.close()
 
 
 @app.command()
@@ -67,12 +84,14 @@ def calibrate(
     file: Annotated[Path, Argument(help="Rows from a known-good period")],
     out: Annotated[Path, Option(help="The new model file")],
     false_alarm_rate: Rate = None,
-    alerts_per_day: Annotated[float | None, Option(parser=between(0, 1e9))] = None,
+    alerts_per_day: Annotated[
+        float | None, Option(parser=between(0, 1e9), help="False incidents a day")
+    ] = None,
     dates: Dates = None,
     label: Label = None,
     normal: Normal = None,
 ) -> None:
-    """Fit a model's thresholds to one site's known-good period"""
+    """Fit a model's thresholds and baseline to one site's known-good period"""
     from gridids_flwr.data.reading.source_reader import Told
     from gridids_flwr.detection import Detector, calibration
 
@@ -81,7 +100,7 @@ def calibrate(
     if out.exists():
         raise InputError(f"{out} exists; choose another --out")
     detector = Detector.load(model)
-    calibrated = calibration.calibrate(
+    calibrated, summary = calibration.calibrate(
         detector,
         file,
         rate=false_alarm_rate,
@@ -90,31 +109,35 @@ def calibrate(
         warn=say,
     )
     calibrated.save(out)
-    assert calibrated.manifest.profile
-    rate, rows = calibrated.manifest.false_alarm_rate, calibrated.manifest.profile.held_out_rows
-    print(f"Wrote {out}: thresholds for a false-alarm rate of {rate:.3g}, from {rows:,} rows")
+    print(f"Wrote {out}: {summary}")
 
 
 @app.command()
 def evaluate(
-    model: Path,
-    file: Annotated[Path, Argument(help="A labelled file, or a folder of them")],
+    model: Annotated[
+        Path, Argument(help="A model, or a run's sites/ to judge each file by its own")
+    ],
+    file: Annotated[Path, Argument(help="A file, or a folder of them")],
+    events: Annotated[
+        Path | None, Option(help="The attacks, as a CSV file of start,end,name, in place of labels")
+    ] = None,
     as_json: Annotated[bool, Option("--json")] = False,
     label: Label = None,
     normal: Normal = None,
+    dates: Dates = None,
+    zone: Zone = None,
 ) -> None:
-    """Score a saved model on a labelled file"""
+    """Score a saved model by labels, or by a list of attacks"""
     import msgspec
 
     from gridids_flwr.data.reading.source_reader import Told
     from gridids_flwr.detection import Detector
     from gridids_flwr.report import evaluation, words
 
-    detector = Detector.load(model)
-    manifest = detector.model.manifest
-    result = evaluation.evaluate(
-        detector, file, Told(label=label, normal=tuple(listed(normal))), say
-    )
+    told = Told(label=label, normal=tuple(listed(normal)), dates=dates, zone=zone)
+    judge = model if model.is_dir() else Detector.load(model)
+    result = evaluation.evaluate(judge, file, told, say, events)
+    manifest = result.manifest
     note = (
         "The model was trained on this data, so only its held-out rows are scored."
         if result.held_out_only
@@ -135,6 +158,7 @@ def evaluate(
         f"  {name}: precision {s.precision:.2%}, recall {s.recall:.2%}, {s.rows:,} rows"
         for name, s in result.scores.classes.items()
     ]
+    lines += words.each_attack(result.scores.events)
     print(
         note,
         *["It was trained on synthetic data."] * manifest.synthetic,

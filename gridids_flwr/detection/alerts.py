@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import msgspec
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from gridids_flwr.arrays import Array
@@ -13,14 +14,18 @@ from gridids_flwr.data.reading import addresses, cells, names
 from gridids_flwr.data.reading.block import Block
 from gridids_flwr.data.reading.roles import Role
 from gridids_flwr.data.reading.times import Times
+from gridids_flwr.detection import frames
 from gridids_flwr.detection.detector import Detector, Verdicts
 from gridids_flwr.detection.explain import Explainer
+from gridids_flwr.detection.frames import Frames
 
 MAX_OPEN = 10_000
 MAX_TEXT = 200
 MAX_PORTS = 256  # in one alert; then the next begins
 _SENDER = (Role.SOURCE_ADDRESS, Role.SOURCE_MAC)
 _TARGET = (Role.DESTINATION_ADDRESS, Role.DESTINATION_MAC)
+ENDS = (*_SENDER, *_TARGET)
+ANOMALY = "anomaly"
 _PROTOCOL = ("proto", "protocol", "protocoltype", "pr", "ipproto", "wscolprotocol")
 type _Key = tuple[str, ...]
 
@@ -37,6 +42,13 @@ class Alert(msgspec.Struct, gc=False):
     columns: Sequence[str] = ()
     count: int = 1
     ports: tuple[str, ...] = ()  # each one that its repeats went to, if they differ
+    frames: Frames | None = None  # of a capture
+    # Of an incident:
+    reasons: tuple[str, ...] = ()
+    pairs: tuple[tuple[str, ...], ...] = ()  # each source and target, by the roles in ENDS
+    unlisted: int = 0  # rows between yet others
+    other_kinds: tuple[str, ...] = ()
+    update: bool = False  # it was sent before, and this says all that is known by now
 
 
 @dataclass(slots=True)
@@ -53,8 +65,7 @@ class Deduplicator:
 
     def __init__(self, detector: Detector, window: float) -> None:
         self._explainer, self._window = Explainer(detector), window
-        normal = detector.encoder.normal or ("normal",)
-        self._kinds = np.array(["anomaly" if c in normal else c for c in detector.classes], object)
+        self._kinds = kinds_of(detector)
         self._open: dict[_Key, _Window] = {}
         self._rows = 0
 
@@ -63,7 +74,7 @@ class Deduplicator:
     ) -> list[Alert]:
         """The alerts that are complete after these rows."""
         positions, now = np.flatnonzero(verdicts.alerts), time.time()
-        context = _context(block, positions, time_columns)
+        context = context_of(block, positions, time_columns)
         seconds, dated = times.seconds[positions], times.dated[positions]
         stamps = np.where(dated, seconds, now).tolist()
         kinds = self._kinds[verdicts.classes[positions]].tolist()
@@ -76,6 +87,12 @@ class Deduplicator:
             )
         )
         self._rows += len(block.table)
+
+        for index, alert in enumerate(alerts if block.frames else ()):
+            alert.row, alert.frames = (
+                int(context[frames.FRAME][index]),
+                frames.note(None, context, index),
+            )
 
         ready, kept = alerts, np.arange(len(alerts))
         if alerts and self._window and context.keys() & _SENDER:
@@ -97,7 +114,7 @@ class Deduplicator:
     ) -> tuple[list[Alert], Array]:
         """The alerts that this completes, and the positions of those that are no repeat."""
         ready, kept, blank = [], [], [""] * len(alerts)
-        ends = (context.get(role, blank) for role in (*_SENDER, *_TARGET))
+        ends = (context.get(role, blank) for role in ENDS)
         keys = zip(*ends, [alert.kind for alert in alerts], strict=True)
         ports = context.get(Role.SERVICE_PORT, blank)
         for index, (alert, key, port) in enumerate(zip(alerts, keys, ports, strict=True)):
@@ -109,6 +126,7 @@ class Deduplicator:
                 window = None
             if window and (earlier := window.alert):
                 earlier.count += 1
+                earlier.frames = frames.note(earlier.frames, context, index)
                 earlier.first = min(earlier.first, alert.first)
                 earlier.last = max(earlier.last, alert.last)
                 if port not in window.ports:
@@ -150,7 +168,13 @@ class Deduplicator:
         return [alert for key in keys if (alert := self._open.pop(key).alert)]
 
 
-def _context(block: Block, positions: Array, time_columns: Sequence[str]) -> dict[str, list[str]]:
+def kinds_of(detector: Detector) -> Array:
+    """What an alert is called, for each class."""
+    normal = detector.encoder.normal or ("normal",)
+    return np.array([ANOMALY if name in normal else name for name in detector.classes], object)
+
+
+def context_of(block: Block, positions: Array, time_columns: Sequence[str]) -> dict[str, list[str]]:
     """By role, the texts of the rows at `positions`."""
     roles, present = block.roles, block.table.column_names
     clock = [name for name in present if names.find(name, time_columns)]
@@ -165,6 +189,10 @@ def _context(block: Block, positions: Array, time_columns: Sequence[str]) -> dic
     for role, named in (("id", ids), ("protocol", protocols)):
         if named:
             columns[role] = table[named[0]]
+    if block.frames:
+        said = (block.table[name].take(positions) for name in ("channel", "function", "subject"))
+        columns[frames.MESSAGE] = pc.binary_join_element_wise(*said, ", ", null_handling="skip")
+        columns[frames.FRAME] = pa.array(block.lines[positions])
     context = {}
     for role, column in columns.items():
         words, which = cells.as_words(column)

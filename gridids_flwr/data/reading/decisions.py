@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from gridids_flwr.data.reading.captures.protocol import Decoding
 from gridids_flwr.data.reading.roles import Role
 from gridids_flwr.data.reading.times import DateOrder
 
@@ -14,6 +15,9 @@ class Decisions:
     time: tuple[str, ...] = ()  # the columns that give a record's time
     dates: DateOrder | None = None
     zone: str | None = None
+    by_order: bool = False  # history goes by the records' order, whatever their times
+    stream: tuple[str, ...] = ()  # the columns that name a record's stream; none: its addresses
+    decoding: Decoding | None = None  # of captures
 
     def with_role(self, *wanted: Role) -> list[str]:
         return [name for name, role in self.roles.items() if role in wanted]

@@ -4,9 +4,12 @@ import re
 from pathlib import Path
 from typing import cast
 
+import numpy as np
+
 from gridids_flwr.data.reading import cells, label_column, looks, names, time_columns, whole_file
-from gridids_flwr.data.reading.block import Block
-from gridids_flwr.data.reading.reader import Expected, naming
+from gridids_flwr.data.reading.block import Block, naming
+from gridids_flwr.data.reading.captures.protocol import Decoding
+from gridids_flwr.data.reading.reader import Expected
 from gridids_flwr.data.reading.records import Records, Source
 from gridids_flwr.data.reading.roles import Role
 from gridids_flwr.data.reading.times import Clock, DateOrder, Times
@@ -18,7 +21,11 @@ _UNDECODED = re.compile(r"\w\ufffd|\ufffd\w")
 
 
 def read(path: Path, settings: ColumnSettings) -> Records:
-    expected = Expected(positional=listed(settings.columns), inputs=listed(settings.keep))
+    expected = Expected(
+        positional=listed(settings.columns),
+        inputs=listed(settings.keep),
+        decoding=Decoding.of(settings.protocols, settings.ports),
+    )
     file = whole_file.read(path, expected, [*listed(settings.site_column), settings.label or ""])
     with naming(path):
         return records(file, settings, str(path))
@@ -34,12 +41,16 @@ def records(file: Block, settings: ColumnSettings, name: str = "") -> Records:
         for option in (settings.keep, settings.ignore, settings.site_column)
     )
     candidates = [name for name in table.column_names if name not in named and name not in site]
-    label, further = label_column.find(table, candidates, settings.label, [*kept, *ignored])
-    dates = cast(DateOrder | None, settings.dates)
-    clock = Clock(
-        time_columns.find(table, named, [*kept, label or ""]), dates=dates, zone=settings.zone
+    label, further = label_column.find(
+        table, candidates, "none" if file.frames else settings.label, [*kept, *ignored]
     )
+    dates = cast(DateOrder | None, settings.dates)
+    told = [names.find(name, table.column_names) or name for name in settings.time_columns]
+    found = told or time_columns.find(table, named, [*kept, label or ""])
+    clock = Clock(found, dates=dates, zone=settings.zone)
     times = clock.read(table)
+    if told and set(told) <= set(table.column_names) and np.isnan(times.seconds).all():
+        raise InputError(f"--time {settings.time}: that holds no time that can be read")
 
     roles = (
         named | dict.fromkeys(clock.columns, Role.TIME) | dict.fromkeys(further, Role.SECOND_LABEL)
@@ -47,6 +58,9 @@ def records(file: Block, settings: ColumnSettings, name: str = "") -> Records:
     for column in kept:
         if roles.get(column) is not Role.SERVICE_PORT:
             roles[column] = looks.type_of(table[column])
+    for column in table.column_names:  # a stream's name is an address, and stays at its site
+        if names.find(column, listed(settings.stream)) and column not in (*named, *kept):
+            roles[column] = Role.ID
     roles |= dict.fromkeys(site, Role.SITE) | dict.fromkeys(ignored, Role.IGNORED)
     roles |= {label: Role.LABEL} if label else {}
     roles = {
@@ -60,7 +74,7 @@ def records(file: Block, settings: ColumnSettings, name: str = "") -> Records:
     if labels is not None and any(map(_UNDECODED.search, labels.unique().to_pylist())):
         raise InputError(f"the labels in {label!r} are not UTF-8 text; save the file as CSV UTF-8")
     notes = (*file.notes, *filter(None, [clock.doubt]))
-    source = Source(name=name, roles=roles, time=clock.columns, notes=notes)
+    source = Source(name=name, roles=roles, time=clock.columns, notes=notes, capture=file.frames)
     return whole_file.records(file, source, labels, times)
 
 
@@ -69,13 +83,16 @@ def _blank(file: Block, column: str) -> bool:
 
 
 def _by_looks(file: Block, column: str, times: Times) -> Role:
+    if file.frames:  # its protocol's table has said
+        return file.declared[column]
     return looks.role_of(column, file.table, times.seconds, file.declared.get(column))
 
 
 def check_named_columns(parts: list[Records], settings: ColumnSettings) -> None:
     """Refuse a column named by an option that no file has."""
     columns = [name for part in parts for name in part.table.column_names]
-    for name in (*listed(settings.ignore), *listed(settings.keep), *listed(settings.site_column)):
+    options = settings.ignore, settings.keep, settings.site_column, settings.stream
+    for name in (*settings.time_columns, *(name for option in options for name in listed(option))):
         if not names.find(name, columns):
             raise unknown("column", name, columns)
     if (
