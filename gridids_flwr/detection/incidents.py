@@ -130,7 +130,7 @@ def _silences(
         ]
         if judged.fired[places[index]] == bits("silence") and not by_row[index]:
             own: dict[str, str] = dict(zip(ENDS, silent[index][0], strict=True))
-            for role in context.keys() - {"time"}:
+            for role in context.keys() - {"time", frames.FRAME}:
                 context[role][index] = own.get(role, "")
     return silent
 
@@ -186,10 +186,10 @@ class Incidents:
                 )
                 first.row = int(own.get(frames.FRAME, first.row))
                 self._open.append(incident := _Incident(first, hit, hit.moment, hit.moment))
-            incident.alert.frames = frames.note(incident.alert.frames, context, index)
             explain = incident.add(hit, now)
             for pair in silent.get(index, ()):
                 incident.note(pair)
+            incident.alert.frames = frames.note(incident.alert.frames, context, index)
             if explain:
                 unexplained.append((incident, index))
         chosen = [index for _, index in unexplained]
