@@ -3,13 +3,16 @@
 import json
 import sys
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option
 
 from gridids_flwr.cli.arguments import between, close_output, group, say
 from gridids_flwr.errors import InputError, printable
 from gridids_flwr.keys import listed
+
+if TYPE_CHECKING:
+    from gridids_flwr.sinks.delivery import Delivery
 
 app = group()
 Rate = Annotated[float | None, Option(parser=between(0, 1), help="In place of the model's own")]
@@ -37,12 +40,22 @@ def detect(
         float,
         Option(parser=between(-1e-9, 1e6), help="Seconds within which alerts are one; 0 for none"),
     ] = 60,
+    sink: Annotated[
+        list[str] | None,
+        Option(help="Send alerts to file:PATH, or by syslog to udp://, tcp:// or tls://HOST:PORT"),
+    ] = None,
+    state: Annotated[
+        Path | None,
+        Option(help="The folder in which alerts wait for a sink; the user's own if unset"),
+    ] = None,
     dates: Dates = None,
     zone: Zone = None,
 ) -> None:
     """Judge a file, a pipe, a growing log or a live interface, and print alerts"""
     if (file is None) == (interface is None):
         raise InputError("give a file, or - for standard input, or --interface; just one of them")
+    if sink and format == "scores":
+        raise InputError("a sink takes alerts; choose --format ocsf, eve or cef")
     from gridids_flwr.data.reading.captures import capture
     from gridids_flwr.data.reading.captures.interface import Interface
     from gridids_flwr.data.reading.source_reader import Told
@@ -59,7 +72,15 @@ def detect(
     if detector.model.temporal and not detector.model.temporal.site:
         say("this model has no baseline; use the site's own from sites/, or `gridids calibrate`")
     told = Told(dates=dates, zone=zone)
-    output = pipeline.Output(format=format, window=window, told=told, write=write, warn=say)
+    source = interface or (file if file == "-" else str(Path(file or "").resolve()))
+    delivery = _delivery(sink, state, source) if sink else None
+    output = pipeline.Output(
+        format=format,
+        window=window,
+        told=told,
+        write=delivery.write if delivery else write,
+        warn=say,
+    )
     expected, name = detector.expected, "standard input" if file == "-" else file or interface or ""
     wire = Interface(name, say) if file is None else None
     if wire:
@@ -76,6 +97,16 @@ def detect(
     finally:
         if wire:
             wire.close()
+    if delivery:
+        delivery.finish()
+
+
+def _delivery(sinks: list[str], state: Path | None, source: str) -> Delivery:
+    import platformdirs
+
+    from gridids_flwr.sinks.delivery import Delivery
+
+    return Delivery(sinks, state or platformdirs.user_state_path("gridids"), source, say)
 
 
 @app.command()

@@ -1,0 +1,1 @@
+"""Where alerts go: a rotated file, or a syslog receiver, through a queue on disk."""
