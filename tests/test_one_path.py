@@ -3,6 +3,7 @@
 import gzip
 import io
 import json
+import os
 import sys
 import time
 from datetime import UTC, datetime
@@ -18,7 +19,7 @@ from ocsf_json_schema import OcsfJsonSchemaEmbedded, get_ocsf_schema
 import simulations
 from gridids_flwr.data.reading import reader
 from gridids_flwr.detection import Detector, sources
-from tests.support import flows
+from tests.support import flows, process
 
 
 def in_bytes(write):
@@ -116,6 +117,14 @@ def test_the_same_rows_get_the_same_verdicts(
     for column in ("alert", "class"):
         assert printed[column].tolist() == expected[column].tolist()
     assert printed["novelty"].tolist() == pytest.approx(expected["novelty"].tolist(), abs=1e-4)
+
+
+@pytest.mark.parametrize("form", ["csv", "json", "parquet", "xlsx"])
+def test_the_detect_process_needs_no_pandas(tmp_path, gridids, model, form):
+    (tmp_path / "rows").write_bytes(FORMATS[form](flows(20)))
+    arguments = ["detect", model, tmp_path / "rows", "--format", "scores"]
+    done = process(*arguments, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
+    assert done.stdout == gridids(*arguments).out and "pandas.core" not in done.stderr
 
 
 def test_a_frame_of_text_or_in_long_form_scores_as_its_file(model):

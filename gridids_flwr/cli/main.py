@@ -12,6 +12,7 @@ import typer
 from gridids_flwr import __version__, plugins
 from gridids_flwr.cli import data, detecting, fleet, training
 from gridids_flwr.cli.arguments import close_output, group, say
+from gridids_flwr.data.reading.no_pandas import hide_pandas
 from gridids_flwr.errors import OUT_OF_MEMORY, RunError, unknown
 
 
@@ -92,6 +93,8 @@ def main() -> None:
     signal.signal(signal.SIGTERM, _interrupt)
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as nohup leaves it
         signal.signal(signal.SIGHUP, _interrupt)
+    if sys.argv[1:2] == ["detect"]:
+        hide_pandas()
     status = run(sys.argv[1:])
     sys.stdout.flush()
     sys.stderr.flush()
