@@ -125,3 +125,19 @@ def test_data_check_exposes_a_leak_and_keeps_the_column(tmp_path, gridids):
     out = gridids("data", "check", tmp_path / "t.csv").out
     assert "Best single column: Verdict, accuracy 100.0%" in out
     assert "identifier (row number): Unnamed: 0" in out and "(benign)" in out
+
+
+def test_each_table_or_subfolder_is_one_site(tmp_path):
+    flows(300).to_csv(tmp_path / "east.csv", index=False)
+    for name in ("west", "notes"):
+        (tmp_path / name).mkdir()
+    for day in (2, 10):
+        flows(100 * day, day).to_csv(tmp_path / f"west/day{day}.csv", index=False)
+    (tmp_path / "notes/phones.csv").write_text("name,phone\nduty,100\n")
+    config = configured(preset="own-data", data=tmp_path, sites="", site_rows="")
+    source = corpus.load(config.data, config.split)
+    assert (source.site_names, [file.rows for file in source.sources]) == (
+        ["east.csv", "west"],
+        [300, 1200],
+    )
+    assert source.rows.table["Flow ID"][300].as_py() == "flow-2-0"

@@ -8,8 +8,8 @@ import numpy as np
 
 from gridids_flwr.arrays import Array
 from gridids_flwr.data.encoding.encoder import Encoded
+from gridids_flwr.data.reading import folders
 from gridids_flwr.data.reading.block import Block, naming
-from gridids_flwr.data.reading.reader import read_blocks
 from gridids_flwr.data.reading.records import MAX_CELLS, Records
 from gridids_flwr.data.reading.source_reader import SourceReader, Told
 from gridids_flwr.data.reading.stamps import DAY
@@ -139,7 +139,7 @@ def _read(
     )
     counts, skipped, parts = np.zeros((), np.int64), 0, []
     seen: list[Observations] = []
-    for block in read_blocks(path, detector.expected):
+    for _, block in folders.blocks(path, detector.expected):
         with naming(path):
             block = reader.completed(block)
             seconds = reader.times(block).seconds if timed else np.full(len(block.table), np.nan)

@@ -15,7 +15,7 @@ MAX_STATES = 16
 MAX_WORDS = 256
 _ANGLE = re.compile(r"(?i:ang(le|(?![a-z]))|phase_?$|theta|(?<![a-z])(deg|rad|phi)(?![a-z]))|PA\d")
 _TOTAL = re.compile(r"(?i)total|cumul|energy|[km]?(wh|varh|vah)(?![a-z])|odometer|hours")
-_AMOUNT = re.compile(r"(?i)bytes|byts|packets|pkts|payload|size|len(gth)?(?![a-z])|rate|avg|mean")
+_AMOUNT = re.compile(r"(?i)byt|packet|pkt|payload|size|len(gth)?(?![a-z])|rate|avg|mean")
 _FUNCTION = re.compile(r"(?i)func|(?<![a-z])(fc|cmd|cot)(?![a-z])|command|type|proto|service|port")
 
 

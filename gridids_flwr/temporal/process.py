@@ -22,6 +22,7 @@ ACCURACY = 2e-3  # of a signal's level: instruments and exports are no truer tha
 SMOOTHING = 0.3
 _LEAST_SPREAD = 0.02
 _TELLING = 4.0  # spreads, from which a residual counts by its logarithm
+_GROSS = 1000.0  # a square that alerts by itself, and need not be carried to the next record
 _USUALLY_PRESENT = 0.9
 
 
@@ -152,29 +153,26 @@ def judge(
     present = np.maximum(len(signals) - values.absent.sum(axis=0), 1)
     misfit = np.log1p(squares).sum(axis=0, dtype=float) / present
     smooth = steps.decayed("misfit", SMOOTHING * misfit, 1 - SMOOTHING)
-    # Or the smoothing of a gross attack would go on alerting long after it.
-    lately = np.fmax(misfit, before := steps.previous("misfit 1", misfit))
-    lately = np.fmax(lately, steps.previous("misfit 2", before))
+    # No more than the last three records show, or an alert would go on long after its attack.
+    worst = squares.max(axis=0)
+    before = steps.previous("misfit 1", np.where(worst < _GROSS, misfit, 0))
+    lately = np.fmax(misfit, np.fmax(before, steps.previous("misfit 2", before)))
 
     def reasons(row: int) -> list[Reason]:
         at = steps.position(row)
-        worst = np.argsort(-squares[:, at], kind="stable")[:3].tolist()
-        worst = [
-            place
-            for place in worst
-            if squares[place, at] > max(1, squares[worst[0], at] / 4) or place == worst[0]
-        ]
+        places = np.argsort(-squares[:, at], kind="stable")[:3]
+        places = places[squares[places, at] >= min(max(1, worst[at] / 4), worst[at])]
         return [
             _misread(
                 signals[place], values.now[place, at], plain[place, at] * habits.deviation[place]
             )
-            for place in worst
+            for place in places.tolist()
             if not values.absent[place, at]
         ]
 
     return {
         "process": Finding(steps.ungrouped(np.minimum(smooth, lately)), reasons),
-        "signal": Finding(steps.ungrouped(np.log1p(squares.max(axis=0))), reasons),
+        "signal": Finding(steps.ungrouped(np.log1p(worst)), reasons),
     }
 
 

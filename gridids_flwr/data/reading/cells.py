@@ -65,10 +65,12 @@ def to_numpy(column: Column) -> Array:
 
 
 def plain_numbers(column: Column) -> Array | None:
-    """The values, if each cell is a number as a program writes it, or null."""
+    """The values, if each cell is a number as a program writes it, or empty."""
     if is_numeric(column):
         return to_numpy(column).astype(np.float64, copy=False)
     try:
+        if is_text(column) and pc.min(pc.binary_length(column)).as_py() == 0:
+            column = pc.if_else(pc.equal(column, ""), None, column)
         pc.cast(column[:8], pa.float64())  # a cast that fails takes as long as twenty that work
         return to_numpy(pc.cast(column, pa.float64()))
     except pa.ArrowInvalid, pa.ArrowNotImplementedError:

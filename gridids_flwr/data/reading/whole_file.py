@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from gridids_flwr.data.reading import addresses, cells, label_column, labels, names
+from gridids_flwr.data.reading import addresses, cells, folders, label_column, labels, names
 from gridids_flwr.data.reading.block import Block, check_width, naming
 from gridids_flwr.data.reading.cells import Column, Kind
-from gridids_flwr.data.reading.reader import Expected, read_blocks
+from gridids_flwr.data.reading.reader import Expected
 from gridids_flwr.data.reading.records import MAX_CELLS, Records, Source, context_of, one_column
 from gridids_flwr.data.reading.roles import Role
 from gridids_flwr.data.reading.times import Clock, Times
@@ -25,11 +25,11 @@ def read(path: Path, expected: Expected, as_text: Collection[str] = ()) -> Block
     lines, notes, rows, sparse = [], dict[str, None](), 0, False
     malformed, frames = 0, False
     wordy = set(map(names.key, as_text))
-    for block in read_blocks(path, expected):
+    for file, block in folders.blocks(path, expected):
         if (frames := block.frames) and block.broken.any():
             malformed += len(np.unique(block.lines[block.broken]))
             block = block.take(np.flatnonzero(~block.broken))
-        with naming(path):
+        with naming(file):
             if block.broken.any():
                 raise InputError(
                     f"{broken_row(block, int(block.broken.argmax()))}; mend or delete it"

@@ -82,5 +82,5 @@ def locate(settings: DataSettings, split: SplitSettings) -> tuple[list[Path], li
             raise InputError(
                 f"{needed}: not found; run `gridids data fetch {settings.dataset}`, or set --data"
             )
-    files = table_files(path)
+    files = table_files(path, subfolders=settings.dataset == "table")
     return [file for file in files if file not in tests] or files, tests
