@@ -9,6 +9,7 @@ from contextlib import suppress
 from itertools import chain, count
 from pathlib import Path
 
+from gridids_flwr.data.reading import folders
 from gridids_flwr.data.reading.block import Block, naming
 from gridids_flwr.data.reading.captures import capture, packets
 from gridids_flwr.data.reading.formats.parser import Parser
@@ -17,7 +18,6 @@ from gridids_flwr.data.reading.reader import (
     PIECE_BYTES,
     Expected,
     as_records,
-    read_blocks,
 )
 from gridids_flwr.errors import InputError
 
@@ -40,7 +40,7 @@ def blocks(
             else:
                 yield from as_records(parser.blocks(pieces), expected)
     elif not follow:
-        yield from read_blocks(path, expected)
+        yield from (block for _, block in folders.blocks(path, expected))
     else:
         with naming(path):
             if capture.files_of(path):
