@@ -1,18 +1,17 @@
 """The commands that the docs show, shortened where they are long."""
 
-import os
+import json
 import re
 import shutil
 import ssl
 import subprocess
 import sys
 from http.client import HTTPSConnection
-from pathlib import Path
 
 import pytest
 
 from gridids_flwr.cli.main import build_command
-from tests.support import BIN, ROOT, flows, free_ports, marked, wait_for
+from tests.support import BIN, ROOT, free_ports, marked, wait_for
 
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
 
@@ -29,19 +28,19 @@ def follow(script, folder, **variables):
 
 
 def test_the_tutorial(tmp_path):
-    data = Path(os.environ.get("GRIDIDS_DATA", "unset")).resolve()
-    if not (data / "iec104").exists():  # generated flows stand in
-        (data := tmp_path / "data").joinpath("iec104").mkdir(parents=True)
-        for seed, name in enumerate(("train", "test")):
-            flows(1500, seed).to_csv(data / "iec104" / f"{name}_180_cicflow.csv", index=False)
     script = "".join(blocks("docs/tutorial.md", "sh")).replace(
         "--out trained", "--out trained --rounds 5 --engine local"
     )
     script = script.replace(":7400", f":{free_ports(1)[0]}").replace(
-        "\nkeys.", "\nkeys.rounds = 3\nkeys."
+        "\nnodes.cloud", "\nkeys.rounds = 3\nnodes.cloud"
     )
-    follow(script, tmp_path, GRIDIDS_DATA=str(data))
-    assert '"class_uid":2004' in (tmp_path / "alerts.json").read_text()
+    follow(script, tmp_path)
+    incidents = (tmp_path / "alerts.json").read_text()
+    shown = (ROOT / "docs/tutorial.md").read_text().split("reasons are:")[1].split("```")[1]
+    assert len(incidents.splitlines()) == 8
+    assert [reason in incidents for reason in shown.strip().splitlines()] == [True] * 3
+    on_a_box = json.loads((tmp_path / "scores.json").read_text())["events"]
+    assert (on_a_box["caught"], on_a_box["false_incidents"]) == (8, 0)
     subprocess.run(
         [sys.executable, "-c", *blocks("docs/tutorial.md", "python")], cwd=tmp_path, check=True
     )

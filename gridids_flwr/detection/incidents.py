@@ -3,12 +3,9 @@
 import math
 import re
 import time
-from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from dataclasses import replace
 
-import msgspec
 import numpy as np
 
 from gridids_flwr.arrays import Array
@@ -21,100 +18,12 @@ from gridids_flwr.detection import alerts, frames
 from gridids_flwr.detection.alerts import ANOMALY, ENDS, MAX_TEXT, Alert, Deduplicator
 from gridids_flwr.detection.detector import Detector, Verdicts
 from gridids_flwr.detection.explain import Explainer
+from gridids_flwr.detection.incident import Hit, Incident
 from gridids_flwr.temporal.findings import Reason
 from gridids_flwr.temporal.scoring import Judged, bits
 
 MAX_OPEN = 32
-MAX_PAIRS = 1024  # of source and target in one incident; further records are only counted
-MAX_REASONS = 8
-MAX_COLUMNS = 6
 TIMELESS_ROWS = 10  # between two alerts of one incident, where records have no time
-# What these checks notice is the plant's or the network's, whoever's record it shows on.
-_OF_NOBODY = bits("process", "signal", "frozen", "missing", "silence", "streams")
-
-
-class _Hit(NamedTuple):
-    """One record's alert."""
-
-    row: int  # in the source, from 1
-    fired: int
-    elapsed: float
-    moment: float
-    stamp: float  # its true time, or else the time of reading
-    confidence: float
-    novelty: float
-    kind: str
-    pair: tuple[str, ...]
-    port: str
-
-    @property
-    def general(self) -> bool:
-        return bool(self.fired & _OF_NOBODY) or not any(self.pair)
-
-
-@dataclass(slots=True)
-class _Incident:
-    alert: Alert
-    latest: _Hit
-    start: float  # by its records' own times
-    end: float
-    touched: float = 0.0  # by this machine's clock, like the next
-    sent: float | None = None
-    general: bool = False
-    addresses: set[str] = field(default_factory=set)
-    pairs: dict[tuple[str, ...], None] = field(default_factory=dict)
-    ports: dict[str, None] = field(default_factory=dict)
-    kinds: Counter[str] = field(default_factory=Counter)
-    causes: set[object] = field(default_factory=set)
-    reasons: dict[Reason, None] = field(default_factory=dict)
-
-    def add(self, hit: _Hit, now: float) -> bool:
-        """Whether this alert has a new cause, which is worth explaining."""
-        alert, self.latest, self.touched = self.alert, hit, now
-        alert.count += 1
-        alert.first, alert.last = min(alert.first, hit.stamp), max(alert.last, hit.stamp)
-        alert.confidence = max(alert.confidence, hit.confidence)
-        alert.novelty = max(alert.novelty, hit.novelty)
-        self.start, self.end = min(self.start, hit.moment), max(self.end, hit.moment)
-        self.general |= (general := hit.general)
-        self.kinds[hit.kind] += 1
-        self.note(hit.pair)
-        if hit.port and len(self.ports) < MAX_PAIRS:
-            self.ports[hit.port] = None
-        if len(self.causes) >= MAX_REASONS:
-            return False
-        known = len(self.causes)
-        self.causes.add((hit.fired, hit.kind, general or hit.pair))
-        return len(self.causes) > known
-
-    def note(self, pair: tuple[str, ...]) -> None:
-        if pair not in self.pairs and any(pair):
-            if len(self.pairs) < MAX_PAIRS:
-                self.pairs[pair] = None
-                self.addresses.update(filter(None, pair))
-            else:
-                self.alert.unlisted += 1
-
-    @property
-    def has_news(self) -> bool:
-        return self.sent is None or self.sent < self.touched
-
-    def report(self) -> Alert:
-        """All that is known so far, under the id of its first row."""
-        named = [kind for kind, _ in self.kinds.most_common() if kind != ANOMALY] or [ANOMALY]
-        reasons = list(self.reasons)[:MAX_REASONS]
-        columns = dict.fromkeys(name for reason in reasons for name in reason.columns)
-        update, self.sent = self.sent is not None, self.touched
-        return msgspec.structs.replace(
-            self.alert,
-            kind=named[0],
-            other_kinds=tuple(named[1:]),
-            reasons=tuple(reason.text for reason in reasons),
-            columns=list(columns)[:MAX_COLUMNS],
-            pairs=tuple(self.pairs),
-            ports=tuple(self.ports) if len(self.ports) > 1 else (),
-            update=update,
-        )
 
 
 def _silences(
@@ -147,7 +56,7 @@ class Incidents:
         self._detector, self._explainer = detector, Explainer(detector)
         self._window = window and max(window, 2 * gap)
         self._kinds, self._unreadable = alerts.kinds_of(detector), Deduplicator(detector, window)
-        self._open: list[_Incident] = []
+        self._open: list[Incident] = []
         self._rows = 0
 
     def add(
@@ -176,7 +85,7 @@ class Incidents:
         pairs = zip(*(context.get(role, blank) for role in ENDS), strict=True)
         ports = context.get(Role.SERVICE_PORT, blank)
         for index, hit in enumerate(
-            map(_Hit, *(f.tolist() for f in facts), pairs, ports, strict=True)
+            map(Hit, *(f.tolist() for f in facts), pairs, ports, strict=True)
         ):
             over += self._close(hit.elapsed, hit.row, hit.moment)
             if not (incident := self._open_to(hit)):
@@ -185,7 +94,7 @@ class Incidents:
                     hit.row, hit.kind, 0, 0, hit.stamp, hit.stamp, bool(dated[index]), own, count=0
                 )
                 first.row = int(own.get(frames.FRAME, first.row))
-                self._open.append(incident := _Incident(first, hit, hit.moment, hit.moment))
+                self._open.append(incident := Incident(first, hit, hit.moment, hit.moment))
             explain = incident.add(hit, now)
             for pair in silent.get(index, ()):
                 incident.note(pair)
@@ -201,7 +110,7 @@ class Incidents:
             over += self._close(float(judged.elapsed[-1]), self._rows)
         return ready + [incident.report() for incident in over if incident.has_news]
 
-    def _open_to(self, hit: _Hit) -> _Incident | None:
+    def _open_to(self, hit: Hit) -> Incident | None:
         if len(self._open) >= MAX_OPEN:  # so many at once are one flood
             return self._open[-1]
         for incident in reversed(self._open):
@@ -215,8 +124,8 @@ class Incidents:
                 return incident
         return None
 
-    def _close(self, elapsed: float, row: int, moment: float = math.nan) -> list[_Incident]:
-        over, still = list[_Incident](), list[_Incident]()
+    def _close(self, elapsed: float, row: int, moment: float = math.nan) -> list[Incident]:
+        over, still = list[Incident](), list[Incident]()
         for incident in self._open:
             latest = incident.latest
             timeless = math.isnan(latest.moment) and row - latest.row > TIMELESS_ROWS

@@ -42,7 +42,12 @@ def _plot(trace: Trace) -> Plot:
     for place, (start, end) in enumerate(trace.attacks):
         # The edge keeps a short attack visible.
         axes.axvspan(
-            start / unit, end / unit, color="#F6D9A0", lw=2, label="_" * bool(place) + "attack"
+            start / unit,
+            end / unit,
+            ymax=0.88,
+            color="#F6D9A0",
+            lw=2,
+            label="_" * bool(place) + "attack",
         )
     steps = np.diff(times)
     holes = np.flatnonzero(steps > 10 * np.median(steps)) + 1

@@ -15,7 +15,7 @@ SMOOTHED = "process"
 MARGIN, NOVELTY = "margin", "novelty"  # the row models' scores
 # Each check's part of the budget, and the score below which it never alerts.
 _SHARES = {"frozen": 0.5, "missing": 0.5, MARGIN: 6.0, "signal": 1.0, NOVELTY: 1.0, SMOOTHED: 6.0}
-LEAST = {SMOOTHED: 0.01, MARGIN: 0.0, "signal": 0.5, NOVELTY: 0.0, "frozen": 3.0, "missing": 3.0}
+LEAST = {SMOOTHED: 0.05, MARGIN: 0.0, "signal": 0.5, NOVELTY: 0.0, "frozen": 3.0, "missing": 3.0}
 _LOGARITHMIC = (SMOOTHED, "signal")
 _MOST_ALERTING = 0.1  # of normal records: one endless incident would meet any budget
 _TAILS = np.geomspace(1e-6, 0.6, 240)

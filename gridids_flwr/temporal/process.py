@@ -93,7 +93,7 @@ class Process:
     weights: list[Array]  # (signals, 2 * signals) for each group
     offset: Array
     spread: Array
-    variance: Array  # of each signal, which is what a guess may be off by
+    variance: Array  # of each signal: a guess may be off by twice its root
 
     @classmethod
     def fit(cls, habits: Habits, sites: Sequence[Moments]) -> Self:
@@ -128,7 +128,7 @@ class Process:
             np.clip(plain[group] / spread, -1e15, 1e15, out=scaled[group], casting="same_kind")
             doubt = guessed[:, group][..., doubtful].reshape(weights.shape[1], -1)
             doubt = (weights**2 * np.tile(self.variance[group], 2)) @ doubt
-            scaled[group, doubtful] *= spread / np.sqrt(spread**2 + doubt)
+            scaled[group, doubtful] *= spread / np.sqrt(spread**2 + 4 * doubt)
         np.copyto(scaled, 0, where=values.absent)
         return scaled, plain
 
