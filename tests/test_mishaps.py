@@ -134,8 +134,8 @@ def test_changed_data_is_logged_and_no_trained_row_is_scored(tmp_path):
         fleet.reach("cloud", 2)
         fleet.kill("a")
         held = set(held_out_rows(fleet)["Flow ID"])
-        added = flows(200, seed=1, labels=("Benign", "New"))
-        pd.concat([added, before[50:]]).to_csv(data, index=False)
+        added = flows(700, seed=1, labels=("Benign", "New"))[500:]
+        pd.concat([before[50:], added]).to_csv(data, index=False)
         fleet.start("a")
         fleet.finish()
     assert fleet.events("a", "data-changed")[0]["new_rows"] == 200
