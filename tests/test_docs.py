@@ -46,6 +46,7 @@ def test_the_tutorial(tmp_path):
     )
 
 
+@pytest.mark.long
 def test_plug_ins_from_outside_the_checkout_on_ray(tmp_path, monkeypatch, capsys):
     plug_in, from_python = blocks("docs/comparing.md", "python")
     assert len(plug_in.splitlines()) < 40

@@ -80,6 +80,7 @@ def test_the_hierarchy_gives_the_simulations_model_through_kills_of_every_role(t
     )
 
 
+@pytest.mark.long
 def test_gossip_peers_finish_when_one_restarts_and_one_never_comes_back(tmp_path):
     text = (
         example("gossip")

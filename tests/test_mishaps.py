@@ -83,6 +83,7 @@ def test_a_cloud_stops_and_says_why_if_its_children_disagree(tmp_path):
     assert not list(fleet.folder.glob("*/model.gridids"))
 
 
+@pytest.mark.long
 def test_a_box_keeps_its_model_when_the_new_one_is_clearly_worse(tmp_path, demo_run):
     ruined = "keys.rounds = 2\nkeys.attackers = 1\nkeys.defence = false\n"
     with fleet_with(tmp_path, ruined, CLOUD, meters("a", "b")) as fleet:
@@ -102,7 +103,8 @@ def odd_files(folder):
     flows(seed=2).drop(columns=["Flow Byts/s", "State"]).to_csv(folder / "odd.csv", index=False)
 
 
-@pytest.mark.parametrize("gossip", [False, pytest.param(True, marks=pytest.mark.long)])
+@pytest.mark.parametrize("gossip", [False, True])
+@pytest.mark.long
 def test_a_box_with_other_columns_is_named_and_left_out(tmp_path, gossip):
     odd_files(tmp_path)
     names, reporter = ("a", "b", "odd"), "a" if gossip else "cloud"
@@ -124,6 +126,7 @@ def test_a_box_with_other_columns_is_named_and_left_out(tmp_path, gossip):
     )
 
 
+@pytest.mark.long
 def test_changed_data_is_logged_and_no_trained_row_is_scored(tmp_path):
     before = flows(500).assign(Label=lambda f: f["Label"].replace("Scan", "Flood"))
     before.to_csv(data := tmp_path / "a.csv", index=False)
@@ -162,6 +165,7 @@ def mask_in_model(path):
     return np.unpackbits(np.frombuffer(file.test_rows, np.uint8), count=file.rows).astype(bool)
 
 
+@pytest.mark.long
 def test_a_meter_that_is_added_in_mid_run_joins_with_no_restart(tmp_path):
     start = "keys.dropout = 0.01\n", CLOUD, servers("edge", "edge"), meters("a")
     with fleet_with(tmp_path, *start) as fleet:
@@ -212,6 +216,7 @@ def test_only_the_first_round_waits_for_an_edge_with_no_live_meter(tmp_path):
     assert sum(r["train_seconds"] > 4 for r in fleet.result("cloud")["rounds"][3:]) == 1
 
 
+@pytest.mark.long
 def test_a_late_peer_takes_the_model_of_those_that_stay_or_says_why_not(tmp_path):
     text = "keys.rounds = 5\njoin = 2\ndeadline = 3\n", servers("peer", "a", "b", "late")
     with fleet_with(tmp_path, *text) as fleet:
@@ -227,6 +232,7 @@ def test_a_late_peer_takes_the_model_of_those_that_stay_or_says_why_not(tmp_path
     assert len(verdicts) == 2
 
 
+@pytest.mark.long
 def test_a_reply_over_the_limit_is_one_clear_error(tmp_path):
     with fleet_with(tmp_path, CLOUD, meters("a")) as fleet:
         fleet.start("cloud")

@@ -56,7 +56,8 @@ def test_a_checkpoint_finishes_as_it_would_have(released, case):
 
 
 @pytest.mark.parametrize(
-    ("case", "reporter"), [("hierarchy-fleet", "cloud"), ("gossip-fleet", "a")]
+    ("case", "reporter"),
+    [("gossip-fleet", "a"), pytest.param("hierarchy-fleet", "cloud", marks=pytest.mark.long)],
 )
 def test_a_half_trained_fleet_finishes_and_is_not_charged_again(released, tmp_path, case, reporter):
     with fleet_of(tmp_path, on_free_ports((released / case / "fleet.toml").read_text())) as fleet:
