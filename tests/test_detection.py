@@ -177,10 +177,9 @@ def test_without_labels_the_autoencoder_alone_detects(tmp_path, scores, hidden):
         engine="local",
         out=tmp_path / "run",
     )
-    assert (
-        result.test.attack_recall is None
-        and "recall is not measured" in (tmp_path / "run" / "report.html").read_text()
-    )
+    page = (tmp_path / "run" / "report.html").read_text()
+    assert result.test.attack_recall is None and "recall is not measured" in page
+    assert "<h2>Traffic" in page and "<h2>Learning" not in page
     model = tmp_path / "run" / "model.gridids"
     assert scores(attacks[300:], model=model)["alert"].mean() > 0.7
     assert scores(flows(2000, 3, ("Benign",)), model=model)["alert"].mean() < 0.04

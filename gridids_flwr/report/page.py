@@ -19,6 +19,9 @@ class Section:
     tables: Sequence[Table] = ()
     code: Sequence[str] = field(default_factory=list)
 
+    def __bool__(self) -> bool:
+        return bool(self.text or any(self.plots) or self.tables or self.code)
+
 
 # A string, because Flower's app bundle takes no .html files.
 _TEMPLATE = """<!doctype html>
@@ -53,7 +56,7 @@ pre { background: #f5f5f5; padding: .6rem; white-space: pre-wrap; font-size: .85
 <p class="synthetic">Synthetic data: these scores say nothing about real traffic.</p>
 {% endif %}
 <div class="verdict">{% for line in verdict %}<p>{{ line }}</p>{% endfor %}</div>
-{% for section in sections %}<section><h2>{{ section.title }}</h2>
+{% for section in sections if section %}<section><h2>{{ section.title }}</h2>
 {% for line in section.text %}<p>{{ line }}</p>{% endfor %}
 <div class="parts">{% for plot in section.plots if plot %}
   <figure>{{ plot.inline | safe }}<figcaption>{{ plot.caption }}</figcaption></figure>
