@@ -1,5 +1,6 @@
 """Captures through a real tshark, to records. Those made here are synthetic."""
 
+import gc
 import gzip
 import os
 import struct
@@ -13,7 +14,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gridids_flwr.data.reading.captures import capture, dissection, packets
+from gridids_flwr.data.reading.captures import capture, dissection, fields, packets
 from gridids_flwr.data.reading.captures.protocol import Decoding
 from gridids_flwr.data.reading.reader import Expected, read_blocks
 from gridids_flwr.errors import InputError
@@ -104,6 +105,16 @@ def test_a_protocol_on_a_port_that_the_user_names(decoded):
     frames = [Conversation(1, 2, 5020).request(modbus(1, 6, 4, 77))]
     assert decoded(frames)["decoded"].tolist() == ["no"]
     assert values(decoded(frames, ports="Modbus=5020").iloc[0]) == {"holding register 4": 77}
+
+
+def test_a_decoded_block_is_freed_without_the_collector(decoded):
+    gc.collect()
+    gc.disable()
+    try:
+        assert len(decoded([Conversation(1, 2, 502).request(modbus(1, 6, 4, 77))])) == 1
+        assert not any(type(one) is fields.Fields for one in gc.get_objects())
+    finally:
+        gc.enable()
 
 
 def test_a_users_table_adds_a_protocol(decoded, tmp_path):

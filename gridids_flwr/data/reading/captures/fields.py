@@ -4,7 +4,7 @@ import re
 import struct
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
@@ -51,7 +51,13 @@ class Fields:
         _, self.frames, _ = _split(table[protocol.message])  # of each message
         self._counts = np.bincount(self.frames, minlength=len(table))
         self._starts = self._places(protocol.message)[1]
-        self.values: Callable[[str], Values] = cache(self._values)
+        self._known: dict[str, Values] = {}
+
+    def values(self, field: str) -> Values:
+        # A cached bound method would be a cycle, and hold the block until the collector ran.
+        if field not in self._known:
+            self._known[field] = self._values(field)
+        return self._known[field]
 
     def _places(self, field: str) -> tuple[Column, Array]:
         texts, frames, ranks = _split(self._table[field])
